@@ -1,0 +1,1 @@
+from jaxrobot.kernels import fuse

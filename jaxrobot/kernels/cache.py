@@ -1,0 +1,107 @@
+"""Compiled kernels on disk, keyed by their program, the compiler and the processor."""
+
+import functools
+import hashlib
+import logging
+import os
+import pathlib
+import tempfile
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import llvmlite
+import numpy as np
+import platformdirs
+from jax.extend import core
+
+from jaxrobot.kernels.rules.control import CALLS, callee
+from jaxrobot.kernels.unroll import host_array
+
+_log = logging.getLogger("jaxrobot")
+_DIGEST_BYTES = 32
+
+
+def cache_directory() -> pathlib.Path:
+    """`$JAXROBOT_CACHE_DIR`, or the user's cache folder."""
+    chosen = os.environ.get("JAXROBOT_CACHE_DIR")
+    return pathlib.Path(chosen) if chosen else platformdirs.user_cache_path("jaxrobot")
+
+
+@functools.cache
+def _compiler_digest() -> bytes:
+    sources = sorted(pathlib.Path(__file__).parent.rglob("*.py"))
+    versions = jax.__version__, llvmlite.__version__, np.__version__
+    return hashlib.sha256(b"".join(map(pathlib.Path.read_bytes, sources)) + repr(versions).encode()).digest()
+
+
+def fingerprint(program: core.ClosedJaxpr) -> str:
+    """A digest of everything that decides what a jaxpr compiles to."""
+    digests: dict[int, str] = {}
+
+    def constant(value: Any, aval: Any) -> str:
+        return f"{aval.dtype}{aval.shape}{hashlib.sha256(host_array(value, aval.dtype).tobytes()).hexdigest()}"
+
+    def parameter(value: Any) -> str:
+        if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
+            return describe(value)
+        if isinstance(value, tuple | list):
+            return f"({','.join(map(parameter, value))})"
+        if isinstance(value, np.ndarray):
+            return constant(value, value)
+        return describe(value.jaxpr) if hasattr(value, "jaxpr") else repr(value)
+
+    def describe(program: Any) -> str:
+        if id(program) in digests:
+            return digests[id(program)]
+        jaxpr, numbers = getattr(program, "jaxpr", program), {}
+
+        def define(var: Any) -> str:
+            numbers[var] = str(len(numbers))
+            return f"{var.aval.dtype}{var.aval.shape}"
+
+        def use(var: Any) -> str:
+            return constant(var.val, var.aval) if isinstance(var, core.Literal) else numbers[var]
+
+        words = [*map(define, (*jaxpr.constvars, *jaxpr.invars))]
+        words += map(constant, getattr(program, "consts", ()), (v.aval for v in jaxpr.constvars))
+        for equation in jaxpr.eqns:
+            name = equation.primitive.name
+            params = [callee(equation)] if name in CALLS else sorted(equation.params.items())
+            words += [name, parameter(params), *map(use, equation.invars), "->"]
+            words += map(define, equation.outvars)
+        words += map(use, jaxpr.outvars)
+        digests[id(program)] = hashlib.sha256(" ".join(words).encode()).hexdigest()
+        return digests[id(program)]
+
+    return describe(program)
+
+
+def kernel_name(program_digest: str, processor: object) -> str:
+    key = _compiler_digest() + f"{program_digest}{processor}".encode()
+    return f"jaxrobot_{hashlib.sha256(key).hexdigest()[:32]}"
+
+
+def load_or_build(name: str, build: Callable[[], bytes]) -> bytes:
+    """The cached code. A missing or damaged entry is built and saved."""
+    path = cache_directory() / "kernels" / name
+    try:
+        entry = path.read_bytes()
+        if entry[:_DIGEST_BYTES] == _checksum(name, entry[_DIGEST_BYTES:]):
+            return entry[_DIGEST_BYTES:]
+        _log.warning("The cached kernel %s is damaged, and is being rebuilt.", path)
+    except OSError:
+        pass
+    code = build()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
+            file.write(_checksum(name, code) + code)
+        os.replace(file.name, path)
+    except OSError as error:
+        _log.warning("A kernel could not be cached, so it will be compiled again: %s", error)
+    return code
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + code).digest()

@@ -1,0 +1,1 @@
+"""From the scalar graph to machine code."""

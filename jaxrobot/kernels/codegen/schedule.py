@@ -1,0 +1,160 @@
+"""Choose which nodes of a graph run, and in what order."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+
+from jaxrobot.kernels.graph import Carry, Graph, Nodes, Region, UnsupportedError
+
+MAX_OPERATIONS = 1_000_000
+_NO_CODE = frozenset({"const", "input", "table", "carry", "result"})
+_READS_MEMORY = frozenset({"element", "load"})
+
+
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """A kernel as a list of steps, in which a "region" node and a "leave" node bracket a body."""
+
+    graph: Graph
+    steps: list[int]
+    carries: dict[Region, list[Carry]]
+    varying: set[int]  # nodes that may differ between the episodes of one vector
+    results: set[int]  # the carries' results that are used
+    inputs_read: dict[int, range]  # for each input, the span of the scalars read at fixed positions
+
+
+def schedule(graph: Graph, outputs: Sequence[Nodes]) -> Schedule:
+    """Drop dead nodes, fuse multiply-adds and order the rest. This rewrites the graph."""
+    roots = []
+    for number, nodes in enumerate(outputs):
+        for position, node in enumerate(nodes.tolist()):
+            roots.append(graph.add_node("output", graph.dtype[node], (node,)))
+            graph.detail[roots[-1]] = number, position
+    live, carries = _find_live(graph, roots)
+    results = {node for node in live if graph.op[node] == "result"}
+    for region, members in carries.items():
+        graph.args[region.node] = (region.enter, *(carry.initial for carry in members))
+        again = () if region.again is None else (region.again,)
+        leave = graph.add_node("leave", graph.dtype[region.node], region=region)
+        graph.args[leave] = (*again, *(carry.updated for carry in members))
+        graph.detail[leave] = region
+        live.append(leave)
+    live = _fuse_multiply_adds(graph, live)
+    if len(live) > MAX_OPERATIONS:
+        raise UnsupportedError(f"it needs more than {MAX_OPERATIONS:,} scalar operations")
+    users = collections.defaultdict(list)
+    for node in live:
+        for arg in graph.args[node]:
+            users[arg].append(node)
+    inputs_read = {}
+    for array in (node for node in live if graph.op[node] == "input"):
+        read = [user - array - 1 for user in users[array] if graph.op[user] == "element"]
+        if read:
+            inputs_read[graph.detail[array]] = range(min(read), max(read) + 1)
+    varying = _find_varying(graph, live, users, carries, results)
+    return Schedule(graph, _order(graph, live, users), carries, varying, results, inputs_read)
+
+
+def _find_live(graph: Graph, roots: list[int]) -> tuple[list[int], dict[Region, list[Carry]]]:
+    regions = [detail for detail in graph.detail.values() if isinstance(detail, Region)]
+    owner = {}
+    for region in regions:
+        for carry in region.carries:
+            owner[carry.inner] = owner[carry.result] = region, carry
+    live, pending = set(), list(roots)
+    carries: dict[Region, list[Carry]] = {}
+    while pending:
+        if (node := pending.pop()) in live:
+            continue
+        live.add(node)
+        pending += graph.args[node]
+        match graph.op[node]:
+            case "result":
+                pending.append(owner[node][1].inner)
+            case "carry":
+                region, carry = owner[node]
+                carries.setdefault(region, []).append(carry)
+                pending += [carry.initial, carry.updated, region.enter]
+                pending += [] if region.again is None else [region.again]
+            case "unsupported":
+                raise UnsupportedError(f"kernels have no rule for {graph.detail[node]}")
+    for members in carries.values():
+        members.sort(key=lambda carry: carry.inner)
+    return sorted(live), carries
+
+
+def _fuse_multiply_adds(graph: Graph, live: list[int]) -> list[int]:
+    """Done here, not by LLVM, so that the bits do not depend on the vector width."""
+    uses = collections.Counter(arg for node in live for arg in graph.args[node])
+    absorbed = set()
+    for node in live:
+        if graph.op[node] not in ("add", "sub") or graph.dtype[node].kind != "f":
+            continue
+        for side in (1, 0):
+            product, other = graph.args[node][side], graph.args[node][1 - side]
+            alone = uses[product] == 1 and graph.region[product] is graph.region[node]
+            if graph.op[product] == "mul" and alone:
+                graph.op[node] = "fma" if graph.op[node] == "add" else ("fms", "fnma")[side]
+                graph.args[node] = (*graph.args[product], other)
+                absorbed.add(product)
+                break
+    return [node for node in live if node not in absorbed]
+
+
+def _find_varying(
+    graph: Graph,
+    live: list[int],
+    users: dict[int, list[int]],
+    carries: dict[Region, list[Carry]],
+    results: set[int],
+) -> set[int]:
+    """Everything downstream of an input. A loop counter stays uniform unless it is a result."""
+    affects = collections.defaultdict(list)
+    for region, members in carries.items():
+        affects[region.enter].append(region.node)
+        if region.again is not None:
+            affects[region.again].append(region.node)
+        for carry in members:
+            affects[carry.initial].append(carry.inner)
+            affects[carry.updated].append(carry.inner)
+            affects[carry.inner].append(carry.result)
+            if carry.result in results:
+                affects[region.node].append(carry.inner)
+    varying: set[int] = set()
+    pending = [node for node in live if node in graph.size and graph.op[node] != "table"]
+    while pending:
+        if (node := pending.pop()) not in varying:
+            varying.add(node)
+            pending += affects.get(node, ())
+            pending += [user for user in users[node] if graph.op[user] not in ("region", "leave")]
+    return varying
+
+
+def has_code(graph: Graph, node: int) -> bool:
+    if graph.op[node] == "element":
+        return graph.op[graph.args[node][0]] not in ("input", "table")
+    return graph.op[node] not in _NO_CODE
+
+
+def _order(graph: Graph, live: list[int], users: dict[int, list[int]]) -> list[int]:
+    """Creation order, except that a value with one user is computed right before it."""
+    members = collections.defaultdict(list)
+    waiting = set()
+    for node in filter(lambda node: has_code(graph, node), live):
+        user = users[node][0] if len(set(users[node])) == 1 else None
+        is_pure = graph.op[node] not in _READS_MEMORY and node not in graph.size
+        if user and is_pure and graph.region[user] is graph.region[node] and has_code(graph, user):
+            waiting.add(node)
+        else:
+            members[graph.region[node]].append(node)
+    steps, pending = [], members[graph.root][::-1]
+    while pending:
+        node = pending[-1]
+        if needed := [arg for arg in dict.fromkeys(graph.args[node]) if arg in waiting]:
+            waiting.difference_update(needed)
+            pending += needed[::-1]
+            continue
+        steps.append(pending.pop())
+        if graph.op[node] == "region":
+            pending += members[graph.detail[node]][::-1]
+    return steps

@@ -1,0 +1,128 @@
+"""Where each value of a kernel lives: a register, a stack slot, or scratch memory.
+
+LLVM's register allocator is superlinear on long straight code, and spills more than it must. Here
+the whole future is known, so the value whose next use is furthest leaves first (Belady's rule).
+"""
+
+import collections
+
+import numpy as np
+
+from jaxrobot.kernels.codegen.schedule import Schedule
+from jaxrobot.kernels.codegen.writer import Memory, Value, Writer, stored_dtype
+from jaxrobot.kernels.graph import Region
+
+ALIGNMENT = 64
+
+
+class Uses:
+    """For each node, the positions of the steps that still need it."""
+
+    def __init__(self, schedule: Schedule) -> None:
+        graph, steps = schedule.graph, schedule.steps
+        ends = {graph.detail[n]: at for at, n in enumerate(steps) if graph.op[n] == "leave"}
+        self._positions: dict[int, list[int]] = collections.defaultdict(list)
+        self.kept_through: dict[Region, dict[int, None]] = collections.defaultdict(dict)
+        for at, node in enumerate(steps):
+            for arg in graph.args[node]:
+                self._positions[arg].append(at)
+                region, outermost = graph.region[node], None
+                while region is not graph.region[arg] and region.parent:
+                    outermost, region = outermost if region.again is None else region, region.parent
+                if outermost:  # the next pass of that loop needs the value again
+                    self.kept_through[outermost][arg] = None
+        for loop, nodes in self.kept_through.items():
+            for node in nodes:
+                self._positions[node].append(ends[loop])
+        for positions in self._positions.values():
+            positions.sort(reverse=True)
+
+    def remain(self, node: int) -> bool:
+        return bool(self._positions[node])
+
+    def next(self, node: int) -> int:
+        return self._positions[node][-1]
+
+    def consume(self, node: int) -> None:
+        self._positions[node].pop()
+
+
+class Scalars:
+    """Scalars in a fixed number of registers, and in stack slots that are reused."""
+
+    def __init__(self, writer: Writer, uses: Uses, registers: int | None) -> None:
+        self._writer, self._uses, self._capacity = writer, uses, registers
+        # Without `volatile`, LLVM would undo these choices. A GPU's own assembler makes them.
+        self._qualifier = "volatile" if registers else ""
+        self._registers: dict[int, Value] = {}
+        self._slots: dict[int, tuple[str, np.dtype]] = {}
+        self._free: dict[np.dtype, list[str]] = collections.defaultdict(list)
+
+    def new_slot(self, dtype: np.dtype) -> str:
+        free = self._free[stored_dtype(dtype)]
+        return free.pop() if free else self._writer.variable(dtype)
+
+    def free_slot(self, slot: str, dtype: np.dtype) -> None:
+        self._free[stored_dtype(dtype)].append(slot)
+
+    def load(self, slot: str, dtype: np.dtype) -> Value:
+        return self._writer.load(slot, dtype, self._qualifier)
+
+    def store(self, slot: str, value: Value) -> None:
+        self._writer.store(slot, value, self._qualifier)
+
+    def place(self, node: int, slot: str, dtype: np.dtype) -> None:
+        self._slots[node] = slot, dtype
+
+    def get(self, node: int) -> Value:
+        if node not in self._registers:
+            self._registers[node] = self.load(*self._slots[node])
+        return self._registers[node]
+
+    def put(self, node: int, value: Value) -> None:
+        self._registers[node] = value
+        while self._capacity and len(self._registers) > self._capacity:
+            self._evict(max(self._registers, key=self._uses.next))
+
+    def release(self, node: int, keep_slot: bool) -> None:
+        self._registers.pop(node, None)
+        if node in self._slots and not keep_slot:
+            self.free_slot(*self._slots.pop(node))
+
+    def flush(self) -> None:
+        """Empty the registers, as a jump needs."""
+        for node in list(self._registers):
+            self._evict(node)
+
+    def _evict(self, node: int) -> None:
+        value = self._registers.pop(node)
+        if node not in self._slots:
+            self.place(node, self.new_slot(value.dtype), value.dtype)
+            self.store(self._slots[node][0], value)
+
+
+class Scratch:
+    """Arrays in one block of memory at `%scratch`, reused once nothing holds them."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self.size = writer, 0
+        self._bytes: dict[Memory, int] = {}
+        self._holders: collections.Counter[Memory] = collections.Counter()
+
+    def allocate(self, count: int, dtype: np.dtype) -> Memory:
+        lanes = self._writer.lanes
+        needed = -(-count * lanes * stored_dtype(dtype).itemsize // ALIGNMENT) * ALIGNMENT
+        unused = (m for m, size in self._bytes.items() if size == needed and not self._holders[m])
+        if (memory := next(unused, None)) is None:
+            memory = Memory(self._writer.name("%a"), lanes)
+            place = f"{memory.pointer} = getelementptr i8, ptr %scratch, i64 {self.size}"
+            self._writer.entry.append(place)
+            self._bytes[memory], self.size = needed, self.size + needed
+        return self.hold(memory)
+
+    def hold(self, memory: Memory) -> Memory:
+        self._holders[memory] += 1
+        return memory
+
+    def release(self, memory: Memory) -> None:
+        self._holders[memory] -= 1

@@ -1,0 +1,41 @@
+import logging
+import os
+import pathlib
+import tempfile
+
+import jax
+import pytest
+
+SHARED_ROBOTS = pathlib.Path(__file__).parents[2] / "shared/data/robots"
+
+# One cache for all workers of a run, and never the user's own.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="jaxrobot-tests-")
+    os.environ["JAXROBOT_CACHE_DIR"] = _cache.name
+jax.config.update("jax_num_cpu_devices", 2)
+
+
+@pytest.fixture
+def float64():
+    with jax.enable_x64():
+        yield
+
+
+@pytest.fixture(autouse=True)
+def kernels_really_compile(request, caplog):
+    """A silent fall back to plain JAX would pass every comparison with plain JAX."""
+    with caplog.at_level(logging.WARNING, "jaxrobot"):
+        yield
+    if not request.node.get_closest_marker("plain_jax"):
+        messages = [record.getMessage() for record in caplog.get_records("call")]
+        assert not [message for message in messages if "runs as plain JAX" in message]
+
+
+@pytest.fixture(scope="session")
+def shared_robot():
+    def find(name):
+        if not (SHARED_ROBOTS / name).exists():
+            pytest.skip(f"{name} is not distributed with the project")
+        return SHARED_ROBOTS / name
+
+    return find
