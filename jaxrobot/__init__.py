@@ -1,1 +1,3 @@
 from jaxrobot.kernels import fuse
+from jaxrobot import solvers
+from jaxrobot.physics import Simulator

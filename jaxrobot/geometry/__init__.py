@@ -1,0 +1,6 @@
+"""Rotations and shapes, with finite gradients everywhere. Quaternions are (w, x, y, z)."""
+
+from jaxrobot.geometry import quaternion
+from jaxrobot.geometry.vectors import frame_from_normal, norm, normalise
+
+__all__ = ["frame_from_normal", "norm", "normalise", "quaternion"]

@@ -1,0 +1,71 @@
+"""Load a MuJoCo model, and refuse by name what cannot be simulated."""
+
+import copy
+import os
+import pathlib
+
+import mujoco
+import numpy as np
+
+from jaxrobot.errors import InputError
+
+ModelSource = str | os.PathLike[str] | mujoco.MjModel
+
+# MJX accepts these fields and then ignores them.
+_IGNORED_BY_MJX = {
+    "actuator_actearly": ("actuator", "actearly"),
+    "actuator_armature": ("actuator", "armature"),
+    "actuator_damping": ("actuator", "damping"),
+    "actuator_dampingpoly": ("actuator", "polynomial damping"),
+    "actuator_delay": ("actuator", "a delay"),
+    "dof_dampingpoly": ("dof", "polynomial damping"),
+    "geom_adhesion": ("geom", "adhesion"),
+    "geom_fluid": ("geom", "the ellipsoid fluid model"),
+    "geom_surfacevel": ("geom", "a surface velocity"),
+    "jnt_stiffnesspoly": ("joint", "polynomial stiffness"),
+    "pair_adhesion": ("pair", "adhesion"),
+    "tendon_dampingpoly": ("tendon", "polynomial damping"),
+    "tendon_stiffnesspoly": ("tendon", "polynomial stiffness"),
+}
+
+
+def load_model(source: ModelSource) -> mujoco.MjModel:
+    """A private copy of a model, or the model in an MJCF or URDF file."""
+    if isinstance(source, mujoco.MjModel):
+        model = copy.copy(source)
+    elif not pathlib.Path(source).is_file():
+        raise InputError(f"The model file {source} does not exist.")
+    else:
+        try:
+            model = mujoco.MjModel.from_xml_path(os.fspath(source))
+        except ValueError as error:
+            raise InputError(f"{source} is not a valid model: {str(error).strip()}") from None
+    if not model.nv:
+        raise InputError("The model has no joints, so there is nothing to simulate.")
+    if model.nplugin:
+        raise InputError("The model uses plugins, which are not supported.")
+    for field, (kind, feature) in _IGNORED_BY_MJX.items():
+        refuse(model, kind, getattr(model, field), feature)
+    switched_off = (model.opt.disableactuator >> model.actuator_group.clip(0, 30)) & 1
+    refuse(model, "actuator", switched_off, "a disabled group")
+    return model
+
+
+def describe(model: mujoco.MjModel, kind: str, index: int) -> str:
+    """Such as "geom 'foot'", or "geom 7" for one without a name."""
+    if kind == "dof":
+        kind, index = "joint", model.dof_jntid[index]
+    name = mujoco.mj_id2name(model, getattr(mujoco.mjtObj, f"mjOBJ_{kind.upper()}"), index)
+    return f"{kind} {name!r}" if name else f"{kind} {index}"
+
+
+def refuse(model: mujoco.MjModel, kind: str, values: np.ndarray, feature: str) -> None:
+    """Name the first object whose entry of `values` is not zero."""
+    if len(found := np.argwhere(values)):
+        raise InputError(f"The {describe(model, kind, found[0, 0])} has {feature}, which is not supported.")
+
+
+def is_enabled(model: mujoco.MjModel, *flags: str) -> bool:
+    """Whether none of these `<flag>` attributes is disabled."""
+    bits = (int(getattr(mujoco.mjtDisableBit, f"mjDSBL_{flag.upper()}")) for flag in flags)
+    return not model.opt.disableflags & sum(bits)

@@ -1,0 +1,93 @@
+"""Newton's method for laws coupled by a linear system. Both passes of the contact step use it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.solvers.laws import Law, Softness, Tangent, apply_gain
+
+Blocks = Sequence[jax.Array]  # an (n, d) array for each law
+
+# (unknowns, impulses, gains) -> (unknowns, change of the velocities), such that the system holds
+# with the impulses λ = impulses − gains·change.
+Respond = Callable[[Any, Blocks, Blocks], tuple[Any, Blocks]]
+
+_QUICK_STEPS = 10
+# Falling softness, from several heights. A soft step is like one of Jacobi's: it lets impulses
+# build up gradually, where Newton's own step would cycle between contact modes.
+_ANNEALING = np.concatenate(
+    [np.append(np.geomspace(top, 1e-4, steps), [1e-6, 0, 0]) for top, steps in ((0.3, 12), (3, 20), (30, 50))]
+)
+
+
+class Solution(NamedTuple):
+    unknowns: Any
+    impulses: Blocks
+    velocities: Blocks
+    residual: jax.Array  # the miss of the laws, over their tolerance: at most 1 if converged
+    iterations: jax.Array
+
+
+def least_softness(dtype: Any) -> Softness:
+    """It balances the error of the regularisation against the rounding of the stiffer system."""
+    return Softness(float(jnp.finfo(dtype).eps) ** 0.5 / 2)
+
+
+def linearise(laws: Sequence[Law], impulses: Blocks, velocities: Blocks, softness: Softness) -> list[Tangent]:
+    blocks = zip(laws, impulses, velocities, strict=True)
+    return [law.linearise(impulse, velocity, softness) for law, impulse, velocity in blocks]
+
+
+def solve(
+    laws: Sequence[Law],
+    respond: Respond,
+    unknowns: Any,
+    impulses: Blocks,
+    velocities: Blocks,
+    precision: jax.Array | float,
+    max_iterations: int,
+) -> Solution:
+    """Iterate from a guess, and return the best iterate. Every iterate obeys the linear system.
+
+    Each step regularises the laws' tangents about the current point, which leaves the solution
+    exact and lets constraints be redundant. The softness follows the residual, as in Levenberg's
+    method; `precision` is the laws' tolerance relative to the size of the problem. The few
+    problems that are still unsolved after ten steps go on with annealed softness.
+    """
+    least = least_softness(velocities[0].dtype)
+
+    def model(impulses: Blocks, velocities: Blocks, softness: Softness) -> tuple[Blocks, Blocks]:
+        tangents = linearise(laws, impulses, velocities, softness)
+        return list(map(Tangent.at, tangents, velocities)), [tangent.gain for tangent in tangents]
+
+    def iterate(carry: Any) -> Any:
+        unknowns, velocities, (guesses, gains), best = carry
+        unknowns, changes = respond(unknowns, guesses, gains)
+        impulses = jax.tree.map(lambda c, gain, dv: c - apply_gain(gain, dv), guesses, gains, changes)
+        velocities = jax.tree.map(jnp.add, velocities, changes)
+        projected = [tangent.impulse for tangent in linearise(laws, impulses, velocities, least)]
+        residual = jnp.sqrt(sum(map(_squared_miss, laws, impulses, projected)))
+        count = best.iterations + 1
+        latest = Solution(unknowns, impulses, velocities, residual, count)
+        keep = (count > 1) & ~(residual < best.residual)
+        best = jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, latest)
+        quick = jnp.minimum(0.1 * precision * residual * (1 << count), 0.1)
+        annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations + 1), residual.dtype)
+        extra = jnp.where(count < _QUICK_STEPS, quick, annealed[count - _QUICK_STEPS])
+        following = model(impulses, velocities, least._replace(extra=extra))
+        return unknowns, velocities, following, best._replace(iterations=count)
+
+    def unfinished(carry: Any) -> jax.Array:
+        return (carry[-1].residual > 1) & (carry[-1].iterations < max_iterations)
+
+    impulses, velocities = list(impulses), list(velocities)
+    start = Solution(unknowns, impulses, velocities, jnp.array(jnp.inf, velocities[0].dtype), jnp.int32(0))
+    carry = unknowns, velocities, model(impulses, velocities, least), start
+    return jax.lax.while_loop(unfinished, iterate, carry)[-1]
+
+
+def _squared_miss(law: Law, impulse: jax.Array, projected: jax.Array) -> jax.Array:
+    return jnp.sum(jnp.sum((impulse - projected) ** 2, -1) * (law.response / law.tolerance) ** 2)
