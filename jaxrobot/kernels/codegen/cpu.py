@@ -9,18 +9,19 @@ import jax
 import llvmlite.binding as llvm
 import numpy as np
 
-from jaxrobot.kernels.codegen import ffi
+from jaxrobot.kernels.codegen import ffi, frame, transpose
 from jaxrobot.kernels.codegen.emit import Buffers, Emitter
 from jaxrobot.kernels.codegen.schedule import Schedule
 from jaxrobot.kernels.codegen.storage import Scratch
-from jaxrobot.kernels.codegen.writer import Memory, Value, Writer, scalar_type
+from jaxrobot.kernels.codegen.writer import Memory, Writer, scalar_type
 
 Rows = Sequence[tuple[int, np.dtype]]  # for each buffer, the scalars of one episode and their type
 
-_KERNEL = """
-define internal void @kernel(ptr %args, ptr %results, i64 %batch, i64 %first, ptr noalias %scratch)
+# Three functions, so that the pointers of one do not crowd the registers of another.
+_PARAMETERS = "ptr %args, ptr %results, i64 %batch, i64 %first, ptr noalias %scratch"
+_FUNCTION = """
+define internal void @{name}({parameters})
     noinline nounwind "min-legal-vector-width"="512" "probe-stack"="inline-asm" {{
-{entry}
 %always = icmp sge i64 %batch, 0
 {body}
 ret void
@@ -28,6 +29,7 @@ ret void
 """
 _loaded: list[object] = []  # code stays in memory for as long as XLA may call it
 import os
+_WINDOWS = int(os.environ.get("WN",11))  # of the general registers of x86-64
 
 @dataclasses.dataclass(frozen=True)
 class Processor:
@@ -36,6 +38,7 @@ class Processor:
     features: str
     lanes: int
     registers: int  # those left for values, after a few for constants and temporaries
+    window: int = 256  # the bytes that a short offset reaches
 
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
@@ -50,86 +53,55 @@ def host() -> Processor:
     triple = llvm.get_process_triple()
     lanes = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
     registers = 16 if triple.startswith("x86") and lanes < 16 else 32
-    return Processor(triple, llvm.get_host_cpu_name(), features.flatten(), lanes, registers - int(os.environ.get("RG", 3)))
+    return Processor(triple, llvm.get_host_cpu_name(), features.flatten(), lanes, registers - int(os.environ.get("RG", 3)), 256 if lanes < 16 and registers == 16 else 4096)
 
 
-def _read_rows(writer: Writer, number: int, size: int) -> list[str]:
-    """Each lane's offset in an input. Lanes past the batch, and a shared input, repeat a row."""
-    rows = writer.define(f"call i64 @rows(ptr %args, i64 {number})")
-    last = writer.define(f"sub i64 {rows}, 1")
-    offsets = []
+def _open(writer: Writer, buffers: str, number: int, size: int, dtype: np.dtype) -> tuple[list[str], Memory]:
+    """Each lane's row of a buffer, and the buffer for run-time indices.
+
+    Lanes past the batch repeat its last episode, as all lanes do for an input that they share.
+    """
+    data = writer.define(f"call ptr @data(ptr {buffers}, i64 {number})")
+    last = writer.define(f"sub i64 {writer.define(f'call i64 @rows(ptr {buffers}, i64 {number})')}, 1")
+    rows, offsets = [], "poison"
     for lane in range(writer.lanes):
         episode = writer.define(f"add i64 %first, {lane}")
         row = writer.define(f"call i64 @llvm.smin(i64 {episode}, i64 {last})")
-        offsets.append(writer.define(f"mul i64 {row}, {size}"))
-    return offsets
+        offset = writer.define(f"mul i64 {row}, {size}")
+        rows.append(writer.define(f"getelementptr {scalar_type(dtype)}, ptr {data}, i64 {offset}"))
+        if writer.lanes == 1:
+            return rows, Memory(rows[0], 1)
+        offsets = writer.define(f"insertelement {writer.vector('i64')} {offsets}, i64 {offset}, i32 {lane}")
+    return rows, Memory(data, 1, offsets)
 
 
-def _open_input(
-    writer: Writer, scratch: Scratch, number: int, size: int, dtype: np.dtype, span: range
-) -> tuple[Memory, Memory]:
-    """An input's `span` transposed to one vector for each scalar, and the input where it is."""
-    data, element = writer.define(f"call ptr @data(ptr %args, i64 {number})"), scalar_type(dtype)
-    offsets = _read_rows(writer, number, size)
-    rows = [writer.define(f"getelementptr {element}, ptr {data}, i64 {at}") for at in offsets]
-    if writer.lanes == 1:
-        return Memory(rows[0], 1), Memory(rows[0], 1)
-
-    def pack(scalars: list[str], element: str) -> str:
-        vector = "poison"
-        for lane, scalar in enumerate(scalars):
-            typed = f"{writer.vector(element)} {vector}"
-            vector = writer.define(f"insertelement {typed}, {element} {scalar}, i32 {lane}")
-        return vector
-
-    def transpose(index: str) -> None:
-        places = [writer.define(f"getelementptr {element}, ptr {row}, i64 {index}") for row in rows]
-        scalars = [writer.define(f"load {element}, ptr {place}") for place in places]
-        writer.write(tile, Value(pack(scalars, element), dtype), index)
-
-    tile = scratch.allocate(span.stop, dtype)
-    if span:
-        writer.count((span.start, span.stop), transpose)
-    return tile, Memory(data, 1, pack(offsets, "i64"))
-
-
-def _close_output(writer: Writer, number: int, size: int, dtype: np.dtype, tile: Memory) -> None:
-    data, element = writer.define(f"call ptr @data(ptr %results, i64 {number})"), scalar_type(dtype)
-
-    def copy_lane(lane: str) -> None:
-        start = writer.define(f"mul i64 {writer.define(f'add i64 %first, {lane}')}, {size}")
-        row = writer.define(f"getelementptr {element}, ptr {data}, i64 {start}")
-        column = writer.define(f"getelementptr {element}, ptr {tile.pointer}, i64 {lane}")
-
-        def copy_scalar(index: str) -> None:
-            source = f"getelementptr [{writer.lanes} x {element}], ptr {column}, i64 {index}"
-            value = writer.define(f"load {element}, ptr {writer.define(source)}")
-            target = writer.define(f"getelementptr {element}, ptr {row}, i64 {index}")
-            writer.lines.append(f"store {element} {value}, ptr {target}")
-
-        writer.count((0, size), copy_scalar)
-
-    left = writer.define("sub i64 %batch, %first")
-    writer.count((0, writer.define(f"call i64 @llvm.smin(i64 {left}, i64 {writer.lanes})")), copy_lane)
+def _function(name: str, lines: Sequence[str]) -> str:
+    return _FUNCTION.format(name=name, parameters=_PARAMETERS, body="\n".join(lines))
 
 
 def build(schedule: Schedule, inputs: Rows, outputs: Rows, processor: Processor) -> bytes:
     """An object file that defines the FFI handler."""
-    writer = Writer(processor.lanes)
+    before, writer, after = (Writer(processor.lanes) for _ in range(3))
     scratch = Scratch(writer)
-    opened = [
-        _open_input(writer, scratch, number, *row, schedule.inputs_read.get(number, range(0)))
-        for number, row in enumerate(inputs)
-    ]
-    tiles = [scratch.allocate(*row) for row in outputs]
-    emitter = Emitter(schedule, writer, scratch, processor.registers)
-    emitter.emit(Buffers([pair[0] for pair in opened], [pair[1] for pair in opened], tiles))
+    fixed, indexed, tiles = [], [], []
+    for number, (size, dtype) in enumerate(inputs):
+        span = schedule.inputs_read.get(number, range(0))
+        fixed.append(scratch.allocate(span.stop, dtype))
+        rows, _ = _open(before, "%args", number, size, dtype)
+        transpose.rows_to_vectors(before, rows, fixed[-1], dtype, span)
+        indexed.append(_open(writer, "%args", number, size, dtype)[1])
     for number, (size, dtype) in enumerate(outputs):
-        if size:
-            _close_output(writer, number, size, dtype, tiles[number])
-    kernel = _KERNEL.format(entry="\n".join(writer.entry), body="\n".join(writer.lines))
-    handler = ffi.handler(processor.lanes, scratch.size, len(schedule.steps))
-    module = llvm.parse_assembly("\n".join([handler, *emitter.tables, kernel]))
+        tiles.append(scratch.allocate(size, dtype))
+        rows, _ = _open(after, "%results", number, size, dtype)
+        transpose.vectors_to_rows(after, rows, tiles[-1], dtype, range(size))
+    emitter = Emitter(schedule, writer, scratch, processor.registers)
+    emitter.emit(Buffers(fixed, indexed, tiles))
+    slots, scratch_bytes = frame.lay_out(emitter.slots, scratch.size, processor.window, _WINDOWS)
+    parts = {"gather": before.lines, "compute": [*slots, *writer.lines], "scatter": after.lines}
+    functions = [_function(name, [*writer.entry, *lines]) for name, lines in parts.items()]
+    kernel = _function("kernel", [f"call void @{name}({_PARAMETERS})" for name in parts])
+    handler = ffi.handler(processor.lanes, scratch_bytes, len(schedule.steps))
+    module = llvm.parse_assembly("\n".join([handler, *emitter.tables, *functions, kernel]))
     module.triple = processor.triple
     return processor.machine().emit_object(module)
 

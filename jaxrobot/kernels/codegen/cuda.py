@@ -63,11 +63,12 @@ def kernel_ir(schedule: Schedule, inputs: Rows, outputs: Rows) -> str:
             f"a CUDA kernel takes {_MAX_BUFFERS} arrays and {_MAX_SCRATCH} bytes of scratch memory,"
             f" and it needs {len(columns)} and {scratch.size}"
         )
+    slots = [f"{slot.name} = alloca i{8 * slot.size}" for slot in emitter.slots]
     kernel = _KERNEL.format(
         parameters=", ".join(f"ptr noalias %buffer{number}" for number in range(len(columns) + 1)),
         threads=_THREADS,
         scratch=scratch.size,
-        entry="\n".join(writer.entry),
+        entry="\n".join([*writer.entry, *slots]),
         body="\n".join(writer.lines),
     )
     return "\n".join([*emitter.tables, kernel])

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from jaxrobot.kernels.codegen.frame import Slot
 from jaxrobot.kernels.codegen.schedule import Schedule
 from jaxrobot.kernels.codegen.storage import Scalars, Scratch, Uses
 from jaxrobot.kernels.codegen.writer import Memory, Value, Writer, stored_dtype
@@ -29,8 +30,12 @@ class _Frame:
 
     body: str
     after: str
-    mask: str | None
-    homes: list[str | Memory]  # a slot or an array for each carry
+    mask: Slot | None
+    homes: list[Slot | Memory]  # a slot or an array for each carry
+
+
+def _passes(region: Region) -> float:
+    return 0.5 if region.again is None else 4.0
 
 
 class Emitter:
@@ -47,6 +52,7 @@ class Emitter:
         self._arrays: dict[int, Memory] = {}
         self._frames = [_Frame("", "", None, [])]
         self.tables: list[str] = []
+        self.slots = self._scalars.slots  # whose pointers the function must define
 
     def emit(self, buffers: Buffers) -> None:
         self._buffers = buffers
@@ -172,16 +178,16 @@ class Emitter:
 
     def _jump_if_any(self, condition: Value, frame: _Frame, region: Region, then: str) -> None:
         """Narrow the active lanes by `condition`, and run the body if any is left."""
-        if self._diverges(region):
+        if frame.mask and self._diverges(region):
             if (mask := self._mask()) is not None:
                 condition = self._writer.apply("and", mask, condition)
-            self._scalars.store(str(frame.mask), condition)
+            self._scalars.store(frame.mask, condition)
         self._scalars.flush()
         self._writer.branch(self._writer.any_lane(condition), frame.body, frame.after, then)
 
     def _enter(self, node: int) -> None:
         region, dtypes = self._graph.detail[node], self._graph.dtype
-        homes: list[str | Memory] = []
+        homes: list[Slot | Memory] = []
         for carry in self._schedule.carries[region]:
             if carry.inner in self._graph.size:
                 memory = self._arrays[carry.inner] = self._writable(carry.initial)
@@ -197,13 +203,14 @@ class Emitter:
         frame = _Frame(self._writer.name("body"), self._writer.name("after"), mask, homes)
         self._jump_if_any(self._take(region.enter), frame, region, frame.body)
         self._frames.append(frame)
+        self._scalars.frequency *= _passes(region)
 
     def _leave(self, node: int) -> None:
         region, frame = self._graph.detail[node], self._frames[-1]
         carries = list(zip(self._schedule.carries[region], frame.homes, strict=True))
         again = None if region.again is None else self._take(region.again)
         self._update_arrays([(c, home) for c, home in carries if isinstance(home, Memory)])
-        self._update_scalars(region, [(c, home) for c, home in carries if isinstance(home, str)])
+        self._update_scalars(region, [(c, home) for c, home in carries if isinstance(home, Slot)])
         for kept in self._uses.kept_through.get(region, ()):
             self._finish_use(kept)
         if again is None:
@@ -212,8 +219,9 @@ class Emitter:
         else:
             self._jump_if_any(again, frame, region, frame.after)
         self._frames.pop()
-        if self._diverges(region):
-            self._scalars.free_slot(str(frame.mask), BOOL)
+        self._scalars.frequency /= _passes(region)
+        if frame.mask and self._diverges(region):
+            self._scalars.free_slot(frame.mask)
         for carry, home in carries:
             self._hand_over(carry, home)
 
@@ -233,7 +241,7 @@ class Emitter:
             self._scratch.release(source)
             self._finish_use(carry.updated)
 
-    def _update_scalars(self, region: Region, carries: list[tuple[Carry, str]]) -> None:
+    def _update_scalars(self, region: Region, carries: list[tuple[Carry, Slot]]) -> None:
         inner = {carry.inner for carry, _ in carries}
         early = {c.inner: self._take(c.updated) for c, _ in carries if c.updated in inner}
         mask = self._mask() if self._diverges(region) else None
@@ -243,13 +251,13 @@ class Emitter:
                 value = self._writer.apply("select", mask, value, self._scalars.load(slot, value.dtype))
             self._scalars.store(slot, value)
 
-    def _hand_over(self, carry: Carry, home: str | Memory) -> None:
+    def _hand_over(self, carry: Carry, home: Slot | Memory) -> None:
         """The result lives where the carry did."""
         is_used, dtype = carry.result in self._schedule.results, self._graph.dtype[carry.inner]
-        if isinstance(home, str) and is_used:
+        if isinstance(home, Slot) and is_used:
             self._scalars.place(carry.result, home, dtype)
-        elif isinstance(home, str):
-            self._scalars.free_slot(home, dtype)
+        elif isinstance(home, Slot):
+            self._scalars.free_slot(home)
         elif is_used:
             self._arrays[carry.result] = home
         else:

@@ -19,7 +19,7 @@ declare void @free(ptr)
 declare i32 @sched_yield()
 @no_memory = private constant [37 x i8] c"a kernel ran out of scratch memory.\\0A\\00"
 
-define internal ptr @data(ptr %buffers, i64 %number) alwaysinline {{
+define internal ptr @data(ptr %buffers, i64 %number) nounwind willreturn memory(read) {{
   %item = getelementptr ptr, ptr %buffers, i64 %number
   %buffer = load ptr, ptr %item
   %field = getelementptr %Buffer, ptr %buffer, i32 0, i32 3
@@ -27,7 +27,7 @@ define internal ptr @data(ptr %buffers, i64 %number) alwaysinline {{
   ret ptr %data
 }}
 
-define internal i64 @rows(ptr %buffers, i64 %number) alwaysinline {{
+define internal i64 @rows(ptr %buffers, i64 %number) nounwind willreturn memory(read) {{
   %item = getelementptr ptr, ptr %buffers, i64 %number
   %buffer = load ptr, ptr %item
   %field = getelementptr %Buffer, ptr %buffer, i32 0, i32 5

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 
+from jaxrobot.kernels.codegen.contraction import contract
 from jaxrobot.kernels.graph import Carry, Graph, Nodes, Region, UnsupportedError
 
 MAX_OPERATIONS = 1_000_000
@@ -39,7 +40,7 @@ def schedule(graph: Graph, outputs: Sequence[Nodes]) -> Schedule:
         graph.args[leave] = (*again, *(carry.updated for carry in members))
         graph.detail[leave] = region
         live.append(leave)
-    live = _fuse_multiply_adds(graph, live)
+    live = contract(graph, live)
     if len(live) > MAX_OPERATIONS:
         raise UnsupportedError(f"it needs more than {MAX_OPERATIONS:,} scalar operations")
     users = collections.defaultdict(list)
@@ -81,24 +82,6 @@ def _find_live(graph: Graph, roots: list[int]) -> tuple[list[int], dict[Region, 
     for members in carries.values():
         members.sort(key=lambda carry: carry.inner)
     return sorted(live), carries
-
-
-def _fuse_multiply_adds(graph: Graph, live: list[int]) -> list[int]:
-    """Done here, not by LLVM, so that the bits do not depend on the vector width."""
-    uses = collections.Counter(arg for node in live for arg in graph.args[node])
-    absorbed = set()
-    for node in live:
-        if graph.op[node] not in ("add", "sub") or graph.dtype[node].kind != "f":
-            continue
-        for side in (1, 0):
-            product, other = graph.args[node][side], graph.args[node][1 - side]
-            alone = uses[product] == 1 and graph.region[product] is graph.region[node]
-            if graph.op[product] == "mul" and alone:
-                graph.op[node] = "fma" if graph.op[node] == "add" else ("fms", "fnma")[side]
-                graph.args[node] = (*graph.args[product], other)
-                absorbed.add(product)
-                break
-    return [node for node in live if node not in absorbed]
 
 
 def _find_varying(

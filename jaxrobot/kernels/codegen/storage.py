@@ -8,6 +8,7 @@ import collections
 
 import numpy as np
 
+from jaxrobot.kernels.codegen.frame import Slot
 from jaxrobot.kernels.codegen.schedule import Schedule
 from jaxrobot.kernels.codegen.writer import Memory, Value, Writer, stored_dtype
 from jaxrobot.kernels.graph import Region
@@ -48,30 +49,34 @@ class Uses:
 
 
 class Scalars:
-    """Scalars in a fixed number of registers, and in stack slots that are reused."""
+    """Scalars in a fixed number of registers, and in slots of memory."""
 
     def __init__(self, writer: Writer, uses: Uses, registers: int | None) -> None:
         self._writer, self._uses, self._capacity = writer, uses, registers
         # Without `volatile`, LLVM would undo these choices. A GPU's own assembler makes them.
         self._qualifier = "volatile" if registers else ""
         self._registers: dict[int, Value] = {}
-        self._slots: dict[int, tuple[str, np.dtype]] = {}
-        self._free: dict[np.dtype, list[str]] = collections.defaultdict(list)
+        self._slots: dict[int, tuple[Slot, np.dtype]] = {}
+        self.slots: list[Slot] = []
+        self.frequency = 1.0  # a guess at how often the current step runs
 
-    def new_slot(self, dtype: np.dtype) -> str:
-        free = self._free[stored_dtype(dtype)]
-        return free.pop() if free else self._writer.variable(dtype)
+    def new_slot(self, dtype: np.dtype) -> Slot:
+        size = stored_dtype(dtype).itemsize * self._writer.lanes
+        self.slots.append(Slot(self._writer.name("%s"), size, start=len(self.slots)))
+        return self.slots[-1]
 
-    def free_slot(self, slot: str, dtype: np.dtype) -> None:
-        self._free[stored_dtype(dtype)].append(slot)
+    def free_slot(self, slot: Slot) -> None:
+        slot.end = len(self.slots) - 1
 
-    def load(self, slot: str, dtype: np.dtype) -> Value:
-        return self._writer.load(slot, dtype, self._qualifier)
+    def load(self, slot: Slot, dtype: np.dtype) -> Value:
+        slot.traffic += self.frequency
+        return self._writer.load(slot.name, dtype, self._qualifier)
 
-    def store(self, slot: str, value: Value) -> None:
-        self._writer.store(slot, value, self._qualifier)
+    def store(self, slot: Slot, value: Value) -> None:
+        slot.traffic += self.frequency
+        self._writer.store(slot.name, value, self._qualifier)
 
-    def place(self, node: int, slot: str, dtype: np.dtype) -> None:
+    def place(self, node: int, slot: Slot, dtype: np.dtype) -> None:
         self._slots[node] = slot, dtype
 
     def get(self, node: int) -> Value:
@@ -87,7 +92,7 @@ class Scalars:
     def release(self, node: int, keep_slot: bool) -> None:
         self._registers.pop(node, None)
         if node in self._slots and not keep_slot:
-            self.free_slot(*self._slots.pop(node))
+            self.free_slot(self._slots.pop(node)[0])
 
     def flush(self) -> None:
         """Empty the registers, as a jump needs."""

@@ -167,11 +167,6 @@ class Writer:
         extend = "sext" if source.kind == "i" else "zext"
         return self._change(extend if widens else "trunc", a, dtype)
 
-    def variable(self, dtype: np.dtype) -> str:
-        name = self.name("%s")
-        self.entry.append(f"{name} = alloca {self.type(stored_dtype(dtype))}")
-        return name
-
     def _widened(self, value: Value) -> Value:
         return self._change("sext", value, INDEX) if value.dtype == BOOL else value
 
