@@ -1,3 +1,22 @@
+"""Robot episodes as pure JAX functions, with gradients that see across contact modes."""
+
+from jaxrobot import envs, geometry, policies, solvers
+from jaxrobot.errors import InputError
+from jaxrobot.evaluation import evaluate
 from jaxrobot.kernels import fuse
-from jaxrobot import solvers
-from jaxrobot.physics import Simulator
+from jaxrobot.physics import Simulator, State, Status
+from jaxrobot.training import train
+
+__all__ = [
+    "InputError",
+    "Simulator",
+    "State",
+    "Status",
+    "envs",
+    "evaluate",
+    "fuse",
+    "geometry",
+    "policies",
+    "solvers",
+    "train",
+]

@@ -1,5 +1,6 @@
 """Mistakes by the user, which the command line reports without a traceback."""
 
+import math
 from collections.abc import Collection
 
 
@@ -17,3 +18,9 @@ def check_shape(what: str, actual: tuple[int, ...], expected: tuple[int, ...]) -
         is_batch = len(actual) > len(expected) and actual[len(actual) - len(expected) :] == expected
         hint = " For a batch, use jax.vmap." if is_batch else ""
         raise InputError(f"{what} has shape {actual}, but must have shape {expected}.{hint}")
+
+
+def check_positive(**values: float) -> None:
+    for name, value in values.items():
+        if not 0 < value < math.inf:
+            raise InputError(f"{name} is {value}, but must be positive.")

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.extend import core
 
 from jaxrobot.kernels import lowering, primitive
-from jaxrobot.kernels.program import Program, merge, pick, unvarying, varying_axes
+from jaxrobot.kernels.program import Batch, Program, merge, pick, unvarying, varying_axes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,7 +40,7 @@ def fuse(fn: Function) -> Function:
                 return fn(*args, **kwargs)
         program, captured = _program(name, jaxpr)
         operands = [jnp.asarray(x)[None] for x in (*captured, *leaves)]
-        results = [x[0] for x in primitive.bind(program, 1, operands)]
+        results = [x[0] for x in primitive.bind(program, Batch(), operands)]
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
     fused.__name__ = name

@@ -1,6 +1,5 @@
 """Compile a program when XLA asks for it: to a kernel where there is one, else to plain JAX."""
 
-import dataclasses
 import functools
 import logging
 import time
@@ -19,7 +18,7 @@ from jaxrobot.kernels import cache
 from jaxrobot.kernels.codegen import cpu, cuda
 from jaxrobot.kernels.codegen.schedule import Schedule, schedule
 from jaxrobot.kernels.graph import UnsupportedError
-from jaxrobot.kernels.program import Program, unvarying
+from jaxrobot.kernels.program import Batch, Program, unvarying
 from jaxrobot.kernels.unroll import buffer_dtype, is_key, unroll
 
 _log = logging.getLogger("jaxrobot")
@@ -34,11 +33,11 @@ def explain_plain_jax(name: str, reason: str) -> None:
     _log.warning("%s runs as plain JAX, not as a kernel, because %s.", name, reason)
 
 
-def run_plain(program: Program, batch: int, *args: jax.Array) -> Sequence[jax.Array]:
+def run_plain(program: Program, batch: Batch, *args: jax.Array) -> Sequence[jax.Array]:
     """The program over a batch, with no kernel."""
-    axes = [0 if len(x) == batch > 1 else None for x in args]
+    axes = [0 if len(x) == batch.size > 1 else None for x in args]
     args = tuple(x[0] if axis is None else x for x, axis in zip(args, axes, strict=True))
-    return jax.vmap(lambda xs: program.fn(*xs), in_axes=(tuple(axes),), axis_size=batch)(args)
+    return jax.vmap(lambda xs: program.fn(*xs), in_axes=(tuple(axes),), axis_size=batch.size)(args)
 
 
 def _rows(avals: Sequence[Any]) -> cpu.Rows:
@@ -82,21 +81,18 @@ def _lower(fn: Callable[..., Sequence[jax.Array]], context: Any, operands: Seque
     return mlir.lower_fun(fn, multiple_results=True)(context, *operands)
 
 
-def lower_plain(context: Any, *operands: Any, program: Program, batch: int) -> Any:
+def lower_plain(context: Any, *operands: Any, program: Program, batch: Batch) -> Any:
     context = context.replace(avals_in=[unvarying(aval) for aval in context.avals_in])
     return _lower(functools.partial(run_plain, program, batch), context, operands)
 
 
-def lower_elsewhere(context: Any, *operands: Any, program: Program, batch: int) -> Any:
+def lower_elsewhere(context: Any, *operands: Any, program: Program, batch: Batch) -> Any:
     explain_plain_jax(program.name, "kernels exist only for CPU and CUDA")
     return lower_plain(context, *operands, program=program, batch=batch)
 
 
-def lower_cpu(context: Any, *operands: Any, program: Program, batch: int) -> Any:
-    processor = cpu.host()
-    import os
-    if batch == 1 and os.environ.get("SC"):
-        processor = dataclasses.replace(processor, lanes=1)
+def lower_cpu(context: Any, *operands: Any, program: Program, batch: Batch) -> Any:
+    processor = cpu.host(vectorised=batch.is_mapped)
     if (kernel := _kernel(program, cpu.build, processor)) is None:
         return lower_plain(context, *operands, program=program, batch=batch)
     name, code = kernel
@@ -124,14 +120,14 @@ def _lower_launch(context: Any, *operands: Any, results: Any, config: str, layou
 mlir.register_lowering(_launch_p, _lower_launch)
 
 
-def lower_cuda(context: Any, *operands: Any, program: Program, batch: int) -> Any:
+def lower_cuda(context: Any, *operands: Any, program: Program, batch: Batch) -> Any:
     if (kernel := _kernel(program, cuda.build, cuda.DEVICE)) is None:
         return lower_plain(context, *operands, program=program, batch=batch)
 
     def launch(*args: jax.Array) -> Sequence[jax.Array]:
-        widths = jnp.asarray([batch, *map(len, args)], np.int32)
+        widths = jnp.asarray([batch.size, *map(len, args)], np.int32)
         layouts = [(0,), *(_batch_innermost(x) for x in (*args, *context.avals_out))]
-        config = cuda.launch_config(*kernel, batch)
+        config = cuda.launch_config(*kernel, batch.size)
         results = tuple(context.avals_out)
         return _launch_p.bind(widths, *args, results=results, config=config, layouts=tuple(layouts))
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +13,13 @@ from jaxrobot.kernels.rules.control import callee
 
 Flags = tuple[bool, ...]
 Item = TypeVar("Item")
+
+
+class Batch(NamedTuple):
+    """The episodes of a call. All calls under `vmap` share one kernel, whatever their size."""
+
+    size: int = 1
+    is_mapped: bool = False
 
 
 def merge(flags: Flags, chosen: Iterable[Item], others: Iterable[Item]) -> list[Item]:

@@ -36,7 +36,7 @@ HARD = Relaxation("exact", 0.0)
 
 def precision(dtype: Any) -> float:
     """The solver's tolerance, relative to the speed that gravity adds in five steps."""
-    return 1e-3 if dtype == jnp.float32 else 1e-9
+    return 2e-3 if dtype == jnp.float32 else 1e-9
 
 
 class Constraints:
@@ -63,7 +63,7 @@ class Constraints:
         hard = jnp.broadcast_to(precision(response.dtype) * self.speed / length, response.shape)
         if relaxation.gradient == "exact":
             return hard
-        return jnp.maximum(hard * _TB2, _TB * jnp.sqrt(energy * response))
+        return jnp.maximum(0.1 * hard, 0.01 * jnp.sqrt(energy * response))
 
     def _contacts(self, model: Any, data: Any, inverse: jax.Array, relaxation: Relaxation) -> Rows:
         contacts, bodies = self.collision.find(model, data), self.collision.bodies
@@ -98,5 +98,3 @@ class Constraints:
             None if relaxation.gradient == "exact" else energy,
         )
         return Rows(law, jnp.eye(self.model.nv)[dofs, None], jnp.zeros((len(dofs), 1)))
-import os
-_TB=float(os.environ.get("TB",.01));_TB2=float(os.environ.get("TB2",.1))

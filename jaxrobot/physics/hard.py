@@ -1,29 +1,33 @@
 """The hard-contact step, and its relaxed derivative."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from flax import struct
+from jax.flatten_util import ravel_pytree
 from jax.lax import stop_gradient
 
 from jaxrobot.physics.constraints import HARD, Constraints, Relaxation, Rows, precision
 from jaxrobot.physics.dynamics import Dynamics, Smooth, with_params
-from jaxrobot.physics.state import Inputs, State, Status
+from jaxrobot.physics.state import Inputs, State, Status, status_of
 from jaxrobot.solvers import elimination, newton
 from jaxrobot.solvers.derivatives import first_order_only, variation
 from jaxrobot.solvers.laws import apply_gain
 
 _MAX_ITERATIONS = 100
+_PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
 
 
-@struct.dataclass
-class Warm:
+class Warm(NamedTuple):
     """The latest step's impulses, for each kind of row, and its change of velocity."""
 
     impulses: list[jax.Array]
     change: jax.Array
+
+    def packed(self) -> jax.Array:
+        """One array, since XLA pays for each one that a kernel takes."""
+        return ravel_pytree(self)[0]
 
 
 class HardEngine:
@@ -45,9 +49,15 @@ class HardEngine:
             )
             return after, moved
 
-    def warm(self) -> Warm:
+    def initial_memory(self) -> jax.Array:
+        return self._blank().packed()
+
+    def _blank(self) -> Warm:
         contacts, joints = len(self.constraints.collision.geoms), len(self.constraints.dofs)
         return Warm([jnp.zeros((contacts, 3)), jnp.zeros((joints, 1))], jnp.zeros(self._dynamics.model.nv))
+
+    def unpack(self, state: State) -> Warm:
+        return ravel_pytree(self._blank())[1](state.warm)
 
     def _problem(self, state: State, inputs: Inputs, relaxation: Relaxation) -> tuple[Smooth, list[Rows]]:
         smooth = self._dynamics.smooth(state.replace(warm=None), inputs)
@@ -73,27 +83,25 @@ class HardEngine:
 
     def _hard_step(self, state: State, inputs: Inputs) -> State:
         smooth, rows = self._problem(state, inputs, HARD)
-        change, impulses = 0.8 * state.warm.change, state.warm.impulses
-        law = rows[1].law
-        if law.friction is not None:
-            dry = jnp.clip(impulses[1][:, 0], -law.friction, law.friction)
-            sliding = jnp.clip(dry - 10 * rows[1].velocity(state.qvel + change)[:, 0] / law.response, -law.friction, law.friction)
-            impulses = [impulses[0], impulses[1] + (sliding - dry)[:, None]]
+        warm = self.unpack(state)
+        change = _PERSISTENCE * warm.change
+        impulses = [
+            row.law.anticipate(impulse, row.velocity(state.qvel + change))
+            for row, impulse in zip(rows, warm.impulses, strict=True)
+        ]
         found = self._solve(smooth, rows, state.qvel, change, impulses)
         qvel = state.qvel + found.unknowns
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        finite = jnp.isfinite(qpos.sum() + qvel.sum())
-        status = jnp.where(finite, 0, Status.NON_FINITE.value) | jnp.where(found.residual > 1, Status.NOT_CONVERGED.value, 0)
+        status = status_of(qpos, qvel) | jnp.where(found.residual > 1, Status.NOT_CONVERGED.value, 0)
         residual = found.residual * (precision(qvel.dtype) * self.constraints.speed)
-        import os
-        if os.environ.get("IT"): residual = found.iterations * 1.0
-        return State(qpos, qvel, smooth.act, status.astype(jnp.int32), residual, Warm(list(found.impulses), found.unknowns))
+        warm = Warm(list(found.impulses), found.unknowns)
+        return State(qpos, qvel, smooth.act, status, residual, warm.packed())
 
     def _relaxed_step(self, state: State, inputs: Inputs, amount: jax.Array, after: State) -> State:
         """`after`, with the derivative of the momentum balance under the relaxed laws' tangents."""
         smooth, rows = self._problem(state, inputs, Relaxation(self._gradient, amount))
         fixed_smooth, fixed_rows, qvel = stop_gradient((smooth, rows, state.qvel))
-        change, impulses = after.warm.change, after.warm.impulses
+        impulses, change = self.unpack(after)
         point, converged = (impulses, [row.velocity(after.qvel) for row in fixed_rows]), True
         if self._gradient != "exact":
             found = self._solve(fixed_smooth, fixed_rows, qvel, change, impulses)
@@ -113,10 +121,8 @@ class HardEngine:
         ]
         qvel = moved_qvel + correction
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        moved = after.replace(qpos=qpos, qvel=qvel, act=smooth.act, warm=after.warm.replace(impulses=impulses))
-        import os
-        if os.environ.get("IT"): return moved.replace(residual=found.iterations*1.0)
-        return jax.tree.map(lambda new, old: jnp.where(converged, new, old) if new is not old else old, moved, after)
+        moved = {"qpos": qpos, "qvel": qvel, "act": smooth.act, "warm": Warm(impulses, change).packed()}
+        return after.replace(**{k: jnp.where(converged, x, getattr(after, k)) for k, x in moved.items()})
 
 
 def _imbalance(smooth: Smooth, rows: Sequence[Rows], change: jax.Array, impulses: newton.Blocks) -> jax.Array:

@@ -4,6 +4,7 @@ import enum
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from flax import struct
 
 
@@ -12,6 +13,11 @@ class Status(enum.IntFlag):
 
     NON_FINITE = 1
     NOT_CONVERGED = 2
+
+
+def status_of(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
+    finite = jnp.isfinite(qpos.sum() + qvel.sum())
+    return jnp.where(finite, 0, Status.NON_FINITE.value).astype(jnp.int32)
 
 
 @struct.dataclass

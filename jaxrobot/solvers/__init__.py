@@ -1,5 +1,6 @@
 """Numerics on arrays and callables."""
 
 from jaxrobot.solvers.contact import solve_contact
+from jaxrobot.solvers.laws import GRADIENTS
 
-__all__ = ["solve_contact"]
+__all__ = ["GRADIENTS", "solve_contact"]

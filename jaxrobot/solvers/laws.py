@@ -47,6 +47,9 @@ class Law(Protocol):
     def tolerance(self) -> jax.Array:
         """The velocity by which a solution may miss the law."""
 
+    def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
+        """A first guess, from the previous step's impulse and the expected velocity."""
+
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent: ...
 
 
@@ -97,6 +100,9 @@ class Coulomb:
     tolerance: jax.Array
     friction: jax.Array
     relaxation: jax.Array | None = None
+
+    def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
+        return impulse
 
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
         return jax.vmap(type(self)._block, (0, 0, 0, None))(self, impulse, velocity, softness.amount())
@@ -172,6 +178,14 @@ class Bounded:
     highest: jax.Array | None
     friction_relaxation: jax.Array | None = None
     limit_relaxation: jax.Array | None = None
+
+    def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
+        """A better first guess than the last impulse: a joint that moves probably still slides."""
+        if self.friction is None:
+            return impulse
+        dry = jnp.clip(impulse[:, 0], -self.friction, self.friction)
+        sliding = jnp.clip(dry - 10 * velocity[:, 0] / self.response, -self.friction, self.friction)
+        return impulse + (sliding - dry)[:, None]
 
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
         mass = 1 / self.response

@@ -64,31 +64,36 @@ def solve(
         return list(map(Tangent.at, tangents, velocities)), [tangent.gain for tangent in tangents]
 
     def iterate(carry: Any) -> Any:
-        unknowns, velocities, (guesses, gains), best = carry
-        unknowns, changes = respond(unknowns, guesses, gains)
+        latest, (guesses, gains), best = carry
+        unknowns, changes = respond(latest.unknowns, guesses, gains)
         impulses = jax.tree.map(lambda c, gain, dv: c - apply_gain(gain, dv), guesses, gains, changes)
-        velocities = jax.tree.map(jnp.add, velocities, changes)
+        velocities = jax.tree.map(jnp.add, latest.velocities, changes)
         projected = [tangent.impulse for tangent in linearise(laws, impulses, velocities, least)]
         residual = jnp.sqrt(sum(map(_squared_miss, laws, impulses, projected)))
-        count = best.iterations + 1
+        count = latest.iterations + 1
         latest = Solution(unknowns, impulses, velocities, residual, count)
-        keep = (count > 1) & ~(residual < best.residual)
-        best = jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, latest)
-        quick = jnp.minimum(0.1 * precision * residual * (1 << count), 0.1)
-        annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations + 1), residual.dtype)
-        extra = jnp.where(count < _QUICK_STEPS, quick, annealed[count - _QUICK_STEPS])
-        following = model(impulses, velocities, least._replace(extra=extra))
-        return unknowns, velocities, following, best._replace(iterations=count)
+        extra, best = jax.lax.cond(
+            count < _QUICK_STEPS,
+            lambda: (0 * residual, best),
+            lambda: (annealed[count - _QUICK_STEPS], _better(latest, best)),
+        )
+        extra = jnp.where(count < _QUICK_STEPS, jnp.minimum(0.3 * precision * residual, 0.003), extra)
+        return latest, model(impulses, velocities, least._replace(extra=extra)), best
 
     def unfinished(carry: Any) -> jax.Array:
-        import os
-        if os.environ.get('FI'): return (carry[-1].residual > -1) & (carry[-1].iterations < int(os.environ['FI']))
-        return (carry[-1].residual > 1) & (carry[-1].iterations < max_iterations)
+        return (carry[0].residual > 1) & (carry[0].iterations < max_iterations)
 
-    impulses, velocities = list(impulses), list(velocities)
-    start = Solution(unknowns, impulses, velocities, jnp.array(jnp.inf, velocities[0].dtype), jnp.int32(0))
-    carry = unknowns, velocities, model(impulses, velocities, least), start
-    return jax.lax.while_loop(unfinished, iterate, carry)[-1]
+    dtype, impulses, velocities = velocities[0].dtype, list(impulses), list(velocities)
+    annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
+    start = Solution(unknowns, impulses, velocities, jnp.array(jnp.inf, dtype), jnp.int32(0))
+    latest, _, best = jax.lax.while_loop(unfinished, iterate, (start, model(impulses, velocities, least), start))
+    return _better(latest, best)._replace(iterations=latest.iterations)
+
+
+def _better(latest: Solution, best: Solution) -> Solution:
+    """The one with the smaller residual. NaN is never hidden behind the first guess."""
+    keep = (best.residual < jnp.inf) & ~(latest.residual < best.residual)
+    return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, latest)
 
 
 def _squared_miss(law: Law, impulse: jax.Array, projected: jax.Array) -> jax.Array:

@@ -28,8 +28,7 @@ ret void
 }}
 """
 _loaded: list[object] = []  # code stays in memory for as long as XLA may call it
-import os
-_WINDOWS = int(os.environ.get("WN",11))  # of the general registers of x86-64
+_WINDOWS = 13  # of the general registers of x86-64
 
 @dataclasses.dataclass(frozen=True)
 class Processor:
@@ -38,7 +37,7 @@ class Processor:
     features: str
     lanes: int
     registers: int  # those left for values, after a few for constants and temporaries
-    window: int = 256  # the bytes that a short offset reaches
+    window: int  # the bytes that a short offset reaches
 
     def machine(self) -> llvm.TargetMachine:
         llvm.initialize_all_targets()
@@ -48,12 +47,15 @@ class Processor:
 
 
 @functools.cache
-def host() -> Processor:
-    features = llvm.get_host_cpu_features()
-    triple = llvm.get_process_triple()
-    lanes = 16 if features.get("avx512f") else 8 if features.get("avx") else 4
-    registers = 16 if triple.startswith("x86") and lanes < 16 else 32
-    return Processor(triple, llvm.get_host_cpu_name(), features.flatten(), lanes, registers - int(os.environ.get("RG", 3)), 256 if lanes < 16 and registers == 16 else 4096)
+def host(vectorised: bool = True) -> Processor:
+    """This machine. Unvectorised, a kernel runs one episode, with less memory traffic."""
+    features, triple = llvm.get_host_cpu_features(), llvm.get_process_triple()
+    name, wide = llvm.get_host_cpu_name(), bool(features.get("avx512f"))
+    lanes = (16 if wide else 8 if features.get("avx") else 4) if vectorised else 1
+    if triple.startswith("x86") and not wide:
+        return Processor(triple, name, features.flatten(), lanes, registers=13, window=256)
+    # These scale a short offset by the size of the operand.
+    return Processor(triple, name, features.flatten(), lanes, registers=29, window=1024 * lanes)
 
 
 def _open(writer: Writer, buffers: str, number: int, size: int, dtype: np.dtype) -> tuple[list[str], Memory]:

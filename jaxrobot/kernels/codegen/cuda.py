@@ -13,7 +13,7 @@ from jaxrobot.kernels.graph import UnsupportedError
 
 CALL_TARGET = "__gpu$xla.gpu.ptx"
 # The driver assembles PTX for any later architecture too.
-DEVICE = Processor("nvptx64-nvidia-cuda", "sm_70", "", lanes=1, registers=0)
+DEVICE = Processor("nvptx64-nvidia-cuda", "sm_70", "", lanes=1, registers=0, window=0)
 _THREADS = 32  # one warp in a block, so that a small batch still spreads over the whole chip
 _MAX_BUFFERS = 500  # a kernel's parameters must fit in 4 KiB
 _MAX_SCRATCH = 64 * 1024  # the driver reserves this much for every thread that could be resident

@@ -11,8 +11,7 @@ from jaxrobot.kernels.codegen.storage import Scalars, Scratch, Uses
 from jaxrobot.kernels.codegen.writer import Memory, Value, Writer, stored_dtype
 from jaxrobot.kernels.graph import BOOL, Carry, Region
 
-import os
-_BLOCK_STEPS = int(os.environ.get("BS", 200))  # LLVM's instruction selection is superlinear in the length of a block
+_BLOCK_STEPS = 200  # LLVM's instruction selection is superlinear in the length of a block
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +34,7 @@ class _Frame:
 
 
 def _passes(region: Region) -> float:
-    return 0.5 if region.again is None else 4.0
+    return 0.1 if region.again is None else 4.0
 
 
 class Emitter:
@@ -67,7 +66,7 @@ class Emitter:
             special.get(self._graph.op[node], self._compute)(node)
             if self._splits_blocks and count % _BLOCK_STEPS == 0:
                 label = self._writer.name("block")
-                self._writer.branch("%always", label, "stop", label)
+                self._writer.branch("%always", label, "stop", label, odds=1e6)
         self._writer.lines += ["br label %stop", "stop:"]
 
     def _take(self, node: int) -> Value:
@@ -183,7 +182,7 @@ class Emitter:
                 condition = self._writer.apply("and", mask, condition)
             self._scalars.store(frame.mask, condition)
         self._scalars.flush()
-        self._writer.branch(self._writer.any_lane(condition), frame.body, frame.after, then)
+        self._writer.branch(self._writer.any_lane(condition), frame.body, frame.after, then, _passes(region))
 
     def _enter(self, node: int) -> None:
         region, dtypes = self._graph.detail[node], self._graph.dtype

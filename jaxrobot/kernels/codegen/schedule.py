@@ -9,7 +9,8 @@ from jaxrobot.kernels.graph import Carry, Graph, Nodes, Region, UnsupportedError
 
 MAX_OPERATIONS = 1_000_000
 _NO_CODE = frozenset({"const", "input", "table", "carry", "result"})
-_READS_MEMORY = frozenset({"element", "load"})
+_REACH = 600  # a longer wait keeps more operands alive than it saves
+_IN_ORDER = frozenset({"element", "load", "region"})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,22 +121,31 @@ def has_code(graph: Graph, node: int) -> bool:
 
 
 def _order(graph: Graph, live: list[int], users: dict[int, list[int]]) -> list[int]:
-    """Creation order, except that a value with one user is computed right before it."""
+    """Creation order, except that a value is computed right before its only user, if that is near.
+
+    Of several such operands the deepest expression goes first, so that few wait in registers.
+    """
     members = collections.defaultdict(list)
-    waiting = set()
+    waiting: dict[int, int] = {}  # the depth of each one's expression
+    position = {node: at for at, node in enumerate(live)}
+
+    def can_wait(node: int) -> bool:
+        if len(set(users[node])) != 1 or graph.op[node] in _IN_ORDER or node in graph.size:
+            return False
+        user = users[node][0]
+        return graph.region[user] is graph.region[node] and position[user] - position[node] < _REACH
+
     for node in filter(lambda node: has_code(graph, node), live):
-        user = users[node][0] if len(set(users[node])) == 1 else None
-        is_pure = graph.op[node] not in _READS_MEMORY and node not in graph.size
-        if user and is_pure and graph.region[user] is graph.region[node] and has_code(graph, user):
-            waiting.add(node)
+        if can_wait(node):
+            waiting[node] = 1 + max(waiting.get(arg, 0) for arg in graph.args[node])
         else:
             members[graph.region[node]].append(node)
     steps, pending = [], members[graph.root][::-1]
     while pending:
         node = pending[-1]
-        if needed := [arg for arg in dict.fromkeys(graph.args[node]) if arg in waiting]:
-            waiting.difference_update(needed)
-            pending += needed[::-1]
+        if needed := [arg for arg in graph.args[node] if arg in waiting]:
+            pending.append(max(needed, key=waiting.__getitem__) if len(graph.args[node]) < 4 else needed[0])
+            del waiting[pending[-1]]
             continue
         steps.append(pending.pop())
         if graph.op[node] == "region":

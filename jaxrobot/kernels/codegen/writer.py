@@ -247,8 +247,9 @@ class Writer:
             arguments = f"{self.typed(value)}, {address}, {self._every_lane()}"
             self.lines.append(f"call void @llvm.masked.scatter({arguments})")
 
-    def branch(self, condition: str, yes: str, no: str, then: str) -> None:
-        self.lines += [f"br i1 {condition}, label %{yes}, label %{no}", f"{then}:"]
+    def branch(self, condition: str, yes: str, no: str, then: str, odds: float = 4) -> None:
+        weights = f'!prof !{{!"branch_weights", i32 {round(100 * odds)}, i32 100}}'
+        self.lines += [f"br i1 {condition}, label %{yes}, label %{no}, {weights}", f"{then}:"]
 
     def count(self, bounds: Sequence[int | str], body: Callable[[str], None]) -> None:
         """A loop over an i64 from the first bound up to the second, which must be greater."""

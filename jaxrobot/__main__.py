@@ -1,0 +1,3 @@
+from jaxrobot.cli import main
+
+main()

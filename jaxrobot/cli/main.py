@@ -1,0 +1,71 @@
+"""Parse a command's flags over its configuration file, and run it."""
+
+import argparse
+import gc
+import logging
+import pathlib
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import tyro
+
+from jaxrobot.cli import evaluate, train
+from jaxrobot.errors import InputError, check_choice
+from jaxrobot.kernels import cache_directory
+from jaxrobot.runs import read_config
+
+_COMMANDS: dict[str, Any] = {"train": train, "eval": evaluate}
+
+
+def _usage() -> str:
+    lines = [f"  {name:8}{module.__doc__}" for name, module in _COMMANDS.items()]
+    return "\n".join(["usage: jaxrobot COMMAND [--help] ...", "", *lines])
+
+
+def _run(command: str, arguments: Sequence[str]) -> None:
+    check_choice("command", command, _COMMANDS)
+    module = _COMMANDS[command]
+    early = argparse.ArgumentParser(f"jaxrobot {command}", add_help=False, allow_abbrev=False)
+    early.add_argument("--config", type=pathlib.Path)
+    file = early.parse_known_args(arguments)[0].config
+    defaults = read_config(file, module.Config) if file else module.Config()
+
+    def parsed(
+        settings: module.Config = defaults,  # type: ignore[name-defined]
+        config: pathlib.Path | None = None,
+        out: pathlib.Path | None = None,
+    ) -> None:
+        """
+        Args:
+            config: A TOML file of settings, such as a run's config.toml. Flags win over it.
+            out: The run folder to write. By default, a new one under runs/.
+        """
+        module.run(settings, out)
+
+    tyro.cli(parsed, args=arguments, prog=f"jaxrobot {command}", description=module.__doc__, config=(tyro.conf.OmitArgPrefixes,))
+
+
+def _prepare_process() -> None:
+    """Settings that an application may make, and a library may not."""
+    logging.basicConfig(format="%(message)s")
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    gc.set_threshold(200_000, 50, 100)  # tracing makes millions of objects and little garbage
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+        return
+    _prepare_process()
+    try:
+        _run(command, rest)
+    except InputError as error:
+        print(f"jaxrobot: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,40 @@
+"""A small feed-forward policy."""
+
+import dataclasses
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
+
+
+class _Layers(nn.Module):
+    hidden: tuple[int, ...]
+    outputs: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        dense = {"param_dtype": x.dtype}
+        for width in self.hidden:
+            x = nn.elu(nn.Dense(width, **dense)(x))
+        # Small first actions keep a robot standing, where its gradients are useful.
+        return jnp.tanh(nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), **dense)(x))
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """A multilayer perceptron without memory, whose actions lie in (−1, 1)."""
+
+    action_size: int
+    hidden: tuple[int, ...] = (64, 64)
+
+    def init_params(self, key: jax.Array, obs: Any) -> Any:
+        return _Layers(self.hidden, self.action_size).init(key, ravel_pytree(obs)[0])
+
+    def init(self, key: jax.Array) -> tuple[()]:
+        return ()
+
+    def act(self, params: Any, memory: Any, obs: Any) -> tuple[Any, jax.Array, dict[str, Any]]:
+        action = _Layers(self.hidden, self.action_size).apply(params, ravel_pytree(obs)[0])
+        return memory, jnp.asarray(action), {}

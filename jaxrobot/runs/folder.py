@@ -1,0 +1,122 @@
+"""Create a run folder, and write its files whole or not at all."""
+
+import contextlib
+import dataclasses
+import datetime
+import importlib.metadata
+import io
+import itertools
+import json
+import math
+import os
+import pathlib
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxrobot.errors import InputError
+from jaxrobot.runs import report
+from jaxrobot.runs.config import read_text, to_toml
+
+FORMAT_VERSION = 1
+_ENTRIES = ("config.toml", "summary.json", "episodes.parquet", "report.html", "checkpoints")
+_PACKAGES = ("jaxrobot", "jax", "jaxlib", "mujoco-mjx", "llvmlite", "flax", "optax", "numpy")
+
+
+@dataclasses.dataclass(frozen=True)
+class RunFolder:
+    path: pathlib.Path
+
+    def write(self, name: str, content: bytes) -> None:
+        partial = self.path / f".{name}.part"
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(self.path / name)
+
+    def write_table(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
+        import pyarrow.parquet
+
+        buffer = io.BytesIO()
+        pyarrow.parquet.write_table(pyarrow.table(dict(columns)), buffer)
+        self.write(f"{name}.parquet", buffer.getvalue())
+
+    def write_summary(self, results: Mapping[str, Any]) -> dict[str, Any]:
+        device = jax.devices()[0]
+        versions = {name: importlib.metadata.version(name) for name in _PACKAGES}
+        summary = {
+            "format_version": FORMAT_VERSION,
+            **_without_nan(results),
+            "device": f"{device.platform}: {device.device_kind}",
+            "versions": {"python": platform.python_version(), **versions},
+        }
+        self.write("summary.json", (json.dumps(summary, indent=2, allow_nan=False) + "\n").encode())
+        return summary
+
+    def write_report(self, title: str, sections: Sequence[report.Section]) -> None:
+        self.write("report.html", report.render(title, sections).encode())
+
+
+def _without_nan(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, Mapping):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _claim(path: pathlib.Path) -> bool:
+    """Take a folder that holds no run. Of two processes, only one succeeds."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        if any((path / name).exists() for name in _ENTRIES):
+            return False
+        (path / "config.toml").touch(exist_ok=False)
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.is_dir():
+            return False
+        raise InputError(f"The folder {path} cannot be written: {error.strerror}.") from None
+    return True
+
+
+@contextlib.contextmanager
+def new_run(out: pathlib.Path | None, name: str, config: Any) -> Iterator[RunFolder]:
+    """A folder that holds only `config.toml`: `out`, or a new one under `runs/`.
+
+    If the run fails before it has saved anything else, the folder is free again.
+    """
+    if out is None:
+        stem = f"runs/{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
+        paths = (pathlib.Path(f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
+        out = next(filter(_claim, paths))
+    elif not _claim(out):
+        raise InputError(f"The folder {out} already holds a run. Choose another --out.")
+    folder = RunFolder(out)
+    try:
+        folder.write("config.toml", to_toml(config).encode())
+        yield folder
+    except BaseException:
+        if [entry.name for entry in out.iterdir()] == ["config.toml"]:
+            (out / "config.toml").unlink()
+            out.rmdir()
+        raise
+
+
+def read_summary(path: pathlib.Path) -> dict[str, Any]:
+    """The summary of a finished run, in a format that this version knows."""
+    file = path / "summary.json"
+    try:
+        summary = json.loads(read_text(file))
+        version = int(summary["format_version"])
+    except InputError:
+        raise
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise InputError(f"{file} is damaged, or is not the summary of a run.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(f"{file} has format version {version}. Upgrade jaxrobot to open it.")
+    return summary

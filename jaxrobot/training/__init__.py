@@ -1,0 +1,5 @@
+"""Training policies."""
+
+from jaxrobot.training.train import ALGORITHMS, Training, train
+
+__all__ = ["ALGORITHMS", "Training", "train"]
