@@ -10,7 +10,9 @@ class InputError(ValueError):
 
 def check_choice(what: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
-        raise InputError(f"Unknown {what} {value!r}. Choose from: {', '.join(choices) or '(none)'}.")
+        raise InputError(
+            f"Unknown {what} {value!r}. Choose from: {', '.join(choices) or '(none)'}."
+        )
 
 
 def check_shape(what: str, actual: tuple[int, ...], expected: tuple[int, ...]) -> None:

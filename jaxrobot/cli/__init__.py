@@ -1,5 +1,5 @@
 """The `jaxrobot` command."""
 
-from jaxrobot.cli.main import main
+from jaxrobot.cli.program import main
 
 __all__ = ["main"]

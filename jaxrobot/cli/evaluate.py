@@ -56,7 +56,9 @@ def _training_config(run: pathlib.Path) -> train.Config:
     return read_config(run / "config.toml", train.Config)
 
 
-def _trained_policy(run: pathlib.Path, env: envs.Env, hidden: tuple[int, ...]) -> tuple[Policy, Any]:
+def _trained_policy(
+    run: pathlib.Path, env: envs.Env, hidden: tuple[int, ...]
+) -> tuple[Policy, Any]:
     policy, key = Network(env.action_size, hidden), jax.random.key(0)
     return policy, load_params(run, jax.jit(policy.init_params)(key, env.reset(key).obs))
 
@@ -72,9 +74,15 @@ def run(config: Config, out: pathlib.Path | None) -> None:
         config = dataclasses.replace(config, target=str(source.resolve()))
     config = dataclasses.replace(config, engine=config.engine or trained.engine)
     env = dataclasses.replace(trained, engine=str(config.engine)).make_env()
-    policy, params = _import_policy(config.policy) if config.policy else _trained_policy(source, env, trained.hidden)
+    policy, params = (
+        _import_policy(config.policy)
+        if config.policy
+        else _trained_policy(source, env, trained.hidden)
+    )
     with new_run(out, f"eval-{trained.task}", config) as folder:
-        result, pictures = output.evaluate_into(folder, env, policy, params, config.episodes, config.seed)
+        result, pictures = output.evaluate_into(
+            folder, env, policy, params, config.episodes, config.seed
+        )
         print(output.describe(result))
         times = {"compile_seconds": result.compile_seconds, "run_seconds": result.run_seconds}
         results = {"command": "eval", "task": trained.task, **result.summary, **times}

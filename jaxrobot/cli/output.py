@@ -35,10 +35,14 @@ def evaluate_into(
     folder.write_table("episodes", result.table)
     if not hasattr(env, "illustrate"):
         return result, []
-    return result, env.illustrate(record(env, policy, params, int(result.table["steps"][0]), seed=seed))
+    return result, env.illustrate(
+        record(env, policy, params, int(result.table["steps"][0]), seed=seed)
+    )
 
 
-def finish(folder: RunFolder, title: str, results: Mapping[str, Any], sections: Sequence[Section]) -> None:
+def finish(
+    folder: RunFolder, title: str, results: Mapping[str, Any], sections: Sequence[Section]
+) -> None:
     summary = folder.write_summary(results)
     folder.write_report(title, [*sections, Table("Summary", "", list(summary.items()))])
     print(f"Report: {folder.path / 'report.html'}")

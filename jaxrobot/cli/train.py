@@ -51,7 +51,9 @@ class Config:
         check_positive(learning_rate=self.learning_rate, hidden=min(self.hidden, default=1))
 
     def make_env(self) -> envs.Env:
-        return envs.make(self.task, gradient=self.gradient, relaxation=self.relaxation, engine=self.engine)
+        return envs.make(
+            self.task, gradient=self.gradient, relaxation=self.relaxation, engine=self.engine
+        )
 
 
 def _learning_curve(training: Training) -> Section:
@@ -85,7 +87,9 @@ def run(config: Config, out: pathlib.Path | None) -> None:
                 progress=progress,
             )
         save_params(folder.path, training.samples, training.params)
-        folder.write_table("training", {"update": np.arange(len(training.costs)), "cost": training.costs})
+        folder.write_table(
+            "training", {"update": np.arange(len(training.costs)), "cost": training.costs}
+        )
         print(
             f"Trained {config.task} on {training.samples:,} samples in {training.run_seconds:.1f} s,"
             f" after {training.compile_seconds:.1f} s of compiling."
@@ -105,4 +109,6 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             "run_seconds": training.run_seconds,
             "evaluation_seconds": result.run_seconds,
         }
-        output.finish(folder, f"Training: {config.task}", results, [*pictures, _learning_curve(training)])
+        output.finish(
+            folder, f"Training: {config.task}", results, [*pictures, _learning_curve(training)]
+        )

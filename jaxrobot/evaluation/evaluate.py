@@ -95,7 +95,9 @@ def _run_episode(
         )
 
     zero = jnp.int32(0)
-    first = _Progress(rollout.start(env, policy, params, key), zero, jnp.zeros(()), zero, zero, wanted)
+    first = _Progress(
+        rollout.start(env, policy, params, key), zero, jnp.zeros(()), zero, zero, wanted
+    )
     last = jax.lax.while_loop(lambda progress: progress.running, step, first)
     state, diverged = last.episode.state, last.flags & Status.NON_FINITE.value != 0
     verdict, metrics = getattr(state, "success", None), getattr(state, "metrics", {})
@@ -113,7 +115,13 @@ def _run_episode(
 
 
 def _run_chunk(
-    env: Env, policy: Policy, params: Any, key: jax.Array, first: jax.Array, end: jax.Array, max_steps: jax.Array
+    env: Env,
+    policy: Policy,
+    params: Any,
+    key: jax.Array,
+    first: jax.Array,
+    end: jax.Array,
+    max_steps: jax.Array,
 ) -> dict[str, jax.Array]:
     def run(index: jax.Array) -> dict[str, jax.Array]:
         return _run_episode(env, policy, params, _episode_key(key, index), index < end, max_steps)
@@ -146,13 +154,21 @@ def evaluate(
         for first in range(0, episodes, width):
             chunks.append(jax.device_get(run_chunk(params, key, np.int32(first), *limits)))
             progress(min(first + width, episodes))
-    columns = {name: np.concatenate([chunk[name] for chunk in chunks])[:episodes] for name in chunks[0]}
-    columns |= {"episode": np.arange(episodes), "seed": np.full(episodes, seed), "ending": _ENDINGS[columns["ending"]]}
+    columns = {
+        name: np.concatenate([chunk[name] for chunk in chunks])[:episodes] for name in chunks[0]
+    }
+    columns |= {
+        "episode": np.arange(episodes),
+        "seed": np.full(episodes, seed),
+        "ending": _ENDINGS[columns["ending"]],
+    }
     table = {name: columns[name] for name in dict.fromkeys((*_COLUMNS, *columns))}
     return Evaluation(table, compiling.seconds, running.seconds)
 
 
-def record(env: Env, policy: Policy, params: Any, steps: int, episode: int = 0, seed: int = 0) -> EnvState:
+def record(
+    env: Env, policy: Policy, params: Any, steps: int, episode: int = 0, seed: int = 0
+) -> EnvState:
     """The first `steps` states of one episode of `evaluate`, stacked in time.
 
     It runs alone, so a network's products may round differently than they do in the batch.

@@ -33,7 +33,9 @@ def start(env: Env, policy: Policy, params: Any, key: jax.Array) -> Episode:
             f"A step must keep the structure and shapes of the state and the memory, but it turns\n"
             f"{shapes[0]}\ninto\n{shapes[1]}"
         )
-    return jax.tree.map(lambda x, like: x if _is_key(like) else jnp.asarray(x, like.dtype), episode, stepped)
+    return jax.tree.map(
+        lambda x, like: x if _is_key(like) else jnp.asarray(x, like.dtype), episode, stepped
+    )
 
 
 def _is_key(x: Any) -> bool:
@@ -50,7 +52,9 @@ def status(state: EnvState) -> jax.Array:
     values = jax.tree.leaves((state.obs, state.reward))
     finite = jnp.array([jnp.isfinite(x).all() for x in values]).all()
     own = getattr(state, "status", None)
-    return jnp.where(finite, 0, Status.NON_FINITE.value).astype(jnp.int32) | (0 if own is None else own)
+    return jnp.where(finite, 0, Status.NON_FINITE.value).astype(jnp.int32) | (
+        0 if own is None else own
+    )
 
 
 def has_diverged(state: EnvState) -> jax.Array:

@@ -32,7 +32,14 @@ def cache_directory() -> pathlib.Path:
 def _compiler_digest() -> bytes:
     sources = sorted(pathlib.Path(__file__).parent.rglob("*.py"))
     versions = jax.__version__, llvmlite.__version__, np.__version__
-    return hashlib.sha256(b"".join(map(pathlib.Path.read_bytes, sources)) + repr(versions).encode()).digest()
+    return hashlib.sha256(
+        b"".join(map(pathlib.Path.read_bytes, sources)) + repr(versions).encode()
+    ).digest()
+
+
+@functools.cache
+def _type_name(dtype: Any, shape: tuple[int, ...]) -> str:
+    return f"{dtype}{shape}"
 
 
 def fingerprint(program: core.ClosedJaxpr) -> str:
@@ -40,7 +47,7 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
     digests: dict[int, str] = {}
 
     def constant(value: Any, aval: Any) -> str:
-        return f"{aval.dtype}{aval.shape}{hashlib.sha256(host_array(value, aval.dtype).tobytes()).hexdigest()}"
+        return _type_name(aval.dtype, aval.shape) + host_array(value, aval.dtype).tobytes().hex()
 
     def parameter(value: Any) -> str:
         if isinstance(value, core.ClosedJaxpr | core.Jaxpr):
@@ -58,7 +65,7 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
 
         def define(var: Any) -> str:
             numbers[var] = str(len(numbers))
-            return f"{var.aval.dtype}{var.aval.shape}"
+            return _type_name(var.aval.dtype, var.aval.shape)
 
         def use(var: Any) -> str:
             return constant(var.val, var.aval) if isinstance(var, core.Literal) else numbers[var]

@@ -12,7 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 from jax.interpreters import mlir
-from jax.interpreters import partial_eval as pe
 
 from jaxrobot.kernels import cache
 from jaxrobot.kernels.codegen import cpu, cuda
@@ -44,14 +43,9 @@ def _rows(avals: Sequence[Any]) -> cpu.Rows:
     return [(aval.size, buffer_dtype(aval.dtype)) for aval in avals]
 
 
-def _without_dead_code(closed: core.ClosedJaxpr) -> core.ClosedJaxpr:
-    jaxpr, _ = pe.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
-    return core.ClosedJaxpr(jaxpr, closed.consts)
-
-
 def plan(program: Program) -> tuple[Schedule, cpu.Rows, cpu.Rows]:
     """What a back end builds a kernel from."""
-    graph, outputs = unroll(_without_dead_code(program.jaxpr))
+    graph, outputs = unroll(program.jaxpr)
     return schedule(graph, outputs), _rows(program.inputs), _rows(program.outputs)
 
 

@@ -27,7 +27,9 @@ def bind(program: Program, batch: Batch, args: Sequence[Any]) -> list[jax.Array]
         return [jnp.zeros((batch.size, *aval.shape), aval.dtype) for aval in program.outputs]
     axes = frozenset().union(*map(varying_axes, args))
     missing = [tuple(axes - varying_axes(x)) for x in args]
-    args = [jax.lax.pcast(x, m, to="varying") if m else x for x, m in zip(args, missing, strict=True)]
+    args = [
+        jax.lax.pcast(x, m, to="varying") if m else x for x, m in zip(args, missing, strict=True)
+    ]
     return fused_p.bind(*args, program=program, batch=batch)
 
 
@@ -38,7 +40,9 @@ def _abstract_eval(*avals: Any, program: Program, batch: Batch) -> list[Any]:
     def batched(aval: Any) -> Any:
         shape = (batch.size, *aval.shape)
         sharding = template.sharding.update(spec=jax.P(*[None] * len(shape)))
-        return template.update(shape=shape, dtype=aval.dtype, weak_type=aval.weak_type, sharding=sharding)
+        return template.update(
+            shape=shape, dtype=aval.dtype, weak_type=aval.weak_type, sharding=sharding
+        )
 
     return [batched(aval) for aval in program.outputs]
 
@@ -54,7 +58,9 @@ def _compiled(args: Sequence[jax.Array], program: Program, batch: Batch) -> list
     return fused_p.bind(*args, program=program, batch=batch)
 
 
-def _batch(axis: Any, args: Sequence[Any], dims: Sequence[Any], *, program: Program, batch: Batch) -> Any:
+def _batch(
+    axis: Any, args: Sequence[Any], dims: Sequence[Any], *, program: Program, batch: Batch
+) -> Any:
     if all(dim is None for dim in dims):
         return bind(program, batch, args), [None] * len(program.outputs)
     merged = Batch(axis.size * batch.size, is_mapped=True)
@@ -96,7 +102,9 @@ def _transpose(cotangents: Sequence[Any], *args: Any, program: Program, batch: B
 @rule("fused")
 def _inline(graph: Graph, equation: core.JaxprEqn, *operands: Nodes) -> list[Nodes]:
     jaxpr, batch = equation.params["program"].jaxpr, equation.params["batch"]
-    episodes = [run(graph, jaxpr, [x[i % len(x), ...] for x in operands]) for i in range(batch.size)]
+    episodes = [
+        run(graph, jaxpr, [x[i % len(x), ...] for x in operands]) for i in range(batch.size)
+    ]
     return [np.stack(results) for results in zip(*episodes, strict=True)]
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import jax
 import jax.numpy as jnp
 from jax.extend import core
+from jax.interpreters import partial_eval as pe
 
 from jaxrobot.kernels.rules.control import callee
 
@@ -46,6 +47,11 @@ def _is_inexact(aval: Any) -> bool:
     return jax.dtypes.issubdtype(aval.dtype, jnp.inexact)
 
 
+def _without_dead_code(closed: core.ClosedJaxpr) -> core.ClosedJaxpr:
+    jaxpr, _ = pe.dce_jaxpr(closed.jaxpr, [True] * len(closed.out_avals), instantiate=True)
+    return core.ClosedJaxpr(jaxpr, closed.consts)
+
+
 class Program:
     """What a kernel computes. It is traced only once it has to be compiled or inlined.
 
@@ -53,7 +59,11 @@ class Program:
     """
 
     def __init__(
-        self, name: str, fn: Callable[..., Sequence[Any]], inputs: Sequence[Any], outputs: Sequence[Any]
+        self,
+        name: str,
+        fn: Callable[..., Sequence[Any]],
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
     ) -> None:
         self.name, self.fn = name, fn
         self.inputs, self.outputs = tuple(inputs), tuple(outputs)
@@ -63,6 +73,7 @@ class Program:
 
     @classmethod
     def from_jaxpr(cls, name: str, jaxpr: core.ClosedJaxpr) -> "Program":
+        jaxpr = _without_dead_code(jaxpr)
         program = cls(name, core.jaxpr_as_fun(jaxpr), jaxpr.in_avals, jaxpr.out_avals)
         program.jaxpr = jaxpr
         return program
@@ -72,7 +83,7 @@ class Program:
 
     @functools.cached_property
     def jaxpr(self) -> core.ClosedJaxpr:
-        return jax.make_jaxpr(self.fn)(*self.inputs)
+        return _without_dead_code(jax.make_jaxpr(self.fn)(*self.inputs))
 
     def _restricted(self, values: Sequence[Any], varied: Flags, kept: Flags) -> Callable[..., Any]:
         """`fn` as a function of its varied inputs, with only the kept results."""

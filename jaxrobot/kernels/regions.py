@@ -39,7 +39,9 @@ def repeat(graph: Graph, enter: int, initial: Sequence[Nodes], body: Body) -> li
             arrays = int(inner[i].flat[0]) - 1, starts[i], ends[i], int(result.flat[0]) - 1
             region.carries.append(Carry(*arrays))
         else:
-            scalars = zip(*(x.ravel().tolist() for x in (inner[i], values, updated[i])), strict=True)
+            scalars = zip(
+                *(x.ravel().tolist() for x in (inner[i], values, updated[i])), strict=True
+            )
             result = np.array([_carry_scalar(graph, region, *row) for row in scalars], np.int64)
         results.append(result.reshape(values.shape))
     return results

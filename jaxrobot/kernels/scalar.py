@@ -90,7 +90,9 @@ class Scalar:
 def where(condition: Scalar, yes: Any, no: Any) -> Scalar:
     """`yes if condition else no`. One of the two must be a Scalar."""
     typed = yes if isinstance(yes, Scalar) else no
-    node = condition.graph.apply("select", condition.node, typed.like(yes).node, typed.like(no).node)
+    node = condition.graph.apply(
+        "select", condition.node, typed.like(yes).node, typed.like(no).node
+    )
     return Scalar(condition.graph, node)
 
 

@@ -26,7 +26,10 @@ class Collision:
     def __init__(self, model: mujoco.MjModel) -> None:
         pairs = list(geom_pairs(model)) if is_enabled(model, "contact", "constraint") else []
         for first, second, _ in pairs:
-            if (model.geom_type[first], model.geom_type[second]) != (Geom.mjGEOM_PLANE, Geom.mjGEOM_SPHERE):
+            if (model.geom_type[first], model.geom_type[second]) != (
+                Geom.mjGEOM_PLANE,
+                Geom.mjGEOM_SPHERE,
+            ):
                 raise InputError(
                     f"The {describe(model, 'geom', first)} can touch the {describe(model, 'geom', second)},"
                     " but only spheres on planes are supported."
@@ -42,5 +45,7 @@ class Collision:
         gap = jnp.sum((position - data.geom_xpos[plane]) * normal, -1)
         priority = self.model.geom_priority[self.geoms]
         own = model.geom_friction[self.geoms, 0]
-        friction = jnp.where(priority == priority.max(1, keepdims=True, initial=-2**31), own, 0).max(1)
+        friction = jnp.where(
+            priority == priority.max(1, keepdims=True, initial=-(2**31)), own, 0
+        ).max(1)
         return Contacts(gap, position, frame_from_normal(normal), friction)

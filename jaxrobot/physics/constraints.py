@@ -46,7 +46,9 @@ class Constraints:
         model, step = self.model, dynamics.timestep
         self.speed = 5 * _GRAVITY * step
         scalar = np.isin(model.jnt_type, (mujoco.mjtJoint.mjJNT_HINGE, mujoco.mjtJoint.mjJNT_SLIDE))
-        self._limited = (model.jnt_limited & scalar)[model.dof_jntid] & is_enabled(model, "limit", "constraint")
+        self._limited = (model.jnt_limited & scalar)[model.dof_jntid] & is_enabled(
+            model, "limit", "constraint"
+        )
         self._dry = (model.dof_frictionloss > 0) & is_enabled(model, "frictionloss", "constraint")
         self.dofs = np.flatnonzero(self._limited | self._dry)
         weight = model.body_subtreemass[model.body_rootid] * _GRAVITY * step / 4
@@ -59,7 +61,9 @@ class Constraints:
             self._joints(model, smooth.data, inverse, relaxation),
         ]
 
-    def _tolerance(self, response: jax.Array, energy: jax.Array, relaxation: Relaxation, length: Any = 1.0) -> jax.Array:
+    def _tolerance(
+        self, response: jax.Array, energy: jax.Array, relaxation: Relaxation, length: Any = 1.0
+    ) -> jax.Array:
         hard = jnp.broadcast_to(precision(response.dtype) * self.speed / length, response.shape)
         if relaxation.gradient == "exact":
             return hard
@@ -67,7 +71,9 @@ class Constraints:
 
     def _contacts(self, model: Any, data: Any, inverse: jax.Array, relaxation: Relaxation) -> Rows:
         contacts, bodies = self.collision.find(model, data), self.collision.bodies
-        first, second = (self.dynamics.jacobians(data, contacts.position, side)[0] for side in bodies.T)
+        first, second = (
+            self.dynamics.jacobians(data, contacts.position, side)[0] for side in bodies.T
+        )
         jacobian = contacts.frame @ (second - first)
         closing = jnp.maximum(contacts.gap / self.dynamics.timestep, -_RECOVERY_SPEED)
         response = jnp.sum(jax.lax.stop_gradient(jacobian) ** 2, 1) @ inverse / 3
@@ -84,9 +90,14 @@ class Constraints:
         if self._dry.any():
             friction = step * model.dof_frictionloss[dofs]
         if self._limited.any():
-            bounds = jnp.where(self._limited[dofs], model.jnt_range[joints].T, np.array([[-1e9], [1e9]]))
+            bounds = jnp.where(
+                self._limited[dofs], model.jnt_range[joints].T, np.array([[-1e9], [1e9]])
+            )
             lowest, highest = (bounds - data.qpos[self.model.jnt_qposadr[joints]]) / step
-            lowest, highest = jnp.minimum(lowest, _RECOVERY_SPEED / length), jnp.maximum(highest, -_RECOVERY_SPEED / length)
+            lowest, highest = (
+                jnp.minimum(lowest, _RECOVERY_SPEED / length),
+                jnp.maximum(highest, -_RECOVERY_SPEED / length),
+            )
         energy = relaxation.amount * self._unit[self.model.dof_bodyid[dofs]]
         law = Bounded(
             inverse[dofs],

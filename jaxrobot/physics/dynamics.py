@@ -37,7 +37,9 @@ def put_model(model: mujoco.MjModel) -> tuple[Any, Any]:
 
 
 def with_params(model: Any, params: dict[str, jax.Array]) -> Any:
-    return model.tree_replace({"opt.gravity" if k == "gravity" else k: v for k, v in params.items()})
+    return model.tree_replace(
+        {"opt.gravity" if k == "gravity" else k: v for k, v in params.items()}
+    )
 
 
 def with_state(data: Any, state: State, inputs: Inputs | None = None) -> Any:
@@ -77,7 +79,10 @@ class Dynamics:
         return mjx.com_pos(model, mjx.kinematics(model, self._blank.replace(qpos=qpos)))
 
     def _smooth(self, state: State, inputs: Inputs) -> Smooth:
-        model, data = with_params(self.mjx_model, inputs.params), self.kinematics(state.qpos, inputs.params)
+        model, data = (
+            with_params(self.mjx_model, inputs.params),
+            self.kinematics(state.qpos, inputs.params),
+        )
         data = with_state(data, state.replace(qpos=data.qpos), inputs)
         stages = mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.transmission, mjx.fwd_velocity
         for stage in (*stages, mjx.fwd_actuation):
@@ -91,12 +96,21 @@ class Dynamics:
 
     def _implicit_damping(self, model: Any, data: Any) -> jax.Array | float:
         """As in MuJoCo: the joints' for Euler, and also the actuators' for the implicit methods."""
-        if self.model.opt.integrator in (mujoco.mjtIntegrator.mjINT_EULER, mujoco.mjtIntegrator.mjINT_RK4):
-            return jnp.diag(model.dof_damping) if is_enabled(self.model, "eulerdamp", "damper") else 0.0
+        if self.model.opt.integrator in (
+            mujoco.mjtIntegrator.mjINT_EULER,
+            mujoco.mjtIntegrator.mjINT_RK4,
+        ):
+            return (
+                jnp.diag(model.dof_damping)
+                if is_enabled(self.model, "eulerdamp", "damper")
+                else 0.0
+            )
         derivative = mjx.deriv_smooth_vel(model, data)
         return 0.0 if derivative is None else -derivative
 
-    def jacobians(self, data: Any, points: jax.Array, bodies: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    def jacobians(
+        self, data: Any, points: jax.Array, bodies: np.ndarray
+    ) -> tuple[jax.Array, jax.Array]:
         """The linear and the angular Jacobian, each (n, 3, nv), of world points fixed to bodies."""
         offsets = points - data.subtree_com[self.model.body_rootid[bodies]]
         axes, moved = data.cdof[:, :3], self.moved_by[bodies][..., None]
@@ -112,6 +126,8 @@ class Dynamics:
         rotations = (model.jnt_dofadr[turning] + skipped)[:, None] + np.arange(3)
         straight = np.setdiff1d(np.arange(model.nq), quaternions)
         moved = qpos[straight] + displacement[np.setdiff1d(np.arange(model.nv), rotations)]
-        turned = quaternion.multiply(qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations]))
+        turned = quaternion.multiply(
+            qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations])
+        )
         order = np.argsort(np.concatenate([straight, quaternions.ravel()]))
         return jnp.concatenate([moved, turned.ravel()])[order]

@@ -54,17 +54,23 @@ class HardEngine:
 
     def _blank(self) -> Warm:
         contacts, joints = len(self.constraints.collision.geoms), len(self.constraints.dofs)
-        return Warm([jnp.zeros((contacts, 3)), jnp.zeros((joints, 1))], jnp.zeros(self._dynamics.model.nv))
+        return Warm(
+            [jnp.zeros((contacts, 3)), jnp.zeros((joints, 1))], jnp.zeros(self._dynamics.model.nv)
+        )
 
     def unpack(self, state: State) -> Warm:
         return ravel_pytree(self._blank())[1](state.warm)
 
-    def _problem(self, state: State, inputs: Inputs, relaxation: Relaxation) -> tuple[Smooth, list[Rows]]:
+    def _problem(
+        self, state: State, inputs: Inputs, relaxation: Relaxation
+    ) -> tuple[Smooth, list[Rows]]:
         smooth = self._dynamics.smooth(state.replace(warm=None), inputs)
         model = with_params(self._dynamics.mjx_model, inputs.params)
         return smooth, self.constraints.rows(model, smooth, relaxation)
 
-    def _respond(self, smooth: Smooth, rows: Sequence[Rows], gains: newton.Blocks, imbalance: jax.Array) -> jax.Array:
+    def _respond(
+        self, smooth: Smooth, rows: Sequence[Rows], gains: newton.Blocks, imbalance: jax.Array
+    ) -> jax.Array:
         """The change of velocity that removes an imbalance of momentum."""
         matrix = smooth.inertia
         for row, gain in zip(rows, gains, strict=True):
@@ -72,14 +78,23 @@ class HardEngine:
         return elimination.solve(matrix, imbalance, self._levels)
 
     def _solve(
-        self, smooth: Smooth, rows: Sequence[Rows], qvel: jax.Array, change: jax.Array, impulses: newton.Blocks
+        self,
+        smooth: Smooth,
+        rows: Sequence[Rows],
+        qvel: jax.Array,
+        change: jax.Array,
+        impulses: newton.Blocks,
     ) -> newton.Solution:
         def respond(change: jax.Array, guesses: newton.Blocks, gains: newton.Blocks) -> Any:
-            correction = self._respond(smooth, rows, gains, _imbalance(smooth, rows, change, guesses))
+            correction = self._respond(
+                smooth, rows, gains, _imbalance(smooth, rows, change, guesses)
+            )
             return change + correction, [row.jacobian @ correction for row in rows]
 
         laws, velocities = [row.law for row in rows], [row.velocity(qvel + change) for row in rows]
-        return newton.solve(laws, respond, change, impulses, velocities, precision(qvel.dtype), _MAX_ITERATIONS)
+        return newton.solve(
+            laws, respond, change, impulses, velocities, precision(qvel.dtype), _MAX_ITERATIONS
+        )
 
     def _hard_step(self, state: State, inputs: Inputs) -> State:
         smooth, rows = self._problem(state, inputs, HARD)
@@ -92,7 +107,9 @@ class HardEngine:
         found = self._solve(smooth, rows, state.qvel, change, impulses)
         qvel = state.qvel + found.unknowns
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        status = status_of(qpos, qvel) | jnp.where(found.residual > 1, Status.NOT_CONVERGED.value, 0)
+        status = status_of(qpos, qvel) | jnp.where(
+            found.residual > 1, Status.NOT_CONVERGED.value, 0
+        )
         residual = found.residual * (precision(qvel.dtype) * self.constraints.speed)
         warm = Warm(list(found.impulses), found.unknowns)
         return State(qpos, qvel, smooth.act, status, residual, warm.packed())
@@ -106,11 +123,14 @@ class HardEngine:
         if self._gradient != "exact":
             found = self._solve(fixed_smooth, fixed_rows, qvel, change, impulses)
             point, converged = (found.impulses, found.velocities), found.residual <= 1
-        tangents = newton.linearise([row.law for row in rows], *point, newton.least_softness(qvel.dtype))
+        tangents = newton.linearise(
+            [row.law for row in rows], *point, newton.least_softness(qvel.dtype)
+        )
         gains = [stop_gradient(tangent.gain) for tangent in tangents]
         moved_qvel = after.qvel + variation(state.qvel)
         shifts = [
-            variation(tangent.impulse) - apply_gain(gain, variation(row.velocity(moved_qvel) - tangent.velocity))
+            variation(tangent.impulse)
+            - apply_gain(gain, variation(row.velocity(moved_qvel) - tangent.velocity))
             for row, tangent, gain in zip(rows, tangents, gains, strict=True)
         ]
         imbalance = _imbalance(smooth, rows, change, jax.tree.map(jnp.add, impulses, shifts))
@@ -121,11 +141,20 @@ class HardEngine:
         ]
         qvel = moved_qvel + correction
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        moved = {"qpos": qpos, "qvel": qvel, "act": smooth.act, "warm": Warm(impulses, change).packed()}
-        return after.replace(**{k: jnp.where(converged, x, getattr(after, k)) for k, x in moved.items()})
+        moved = {
+            "qpos": qpos,
+            "qvel": qvel,
+            "act": smooth.act,
+            "warm": Warm(impulses, change).packed(),
+        }
+        return after.replace(
+            **{k: jnp.where(converged, x, getattr(after, k)) for k, x in moved.items()}
+        )
 
 
-def _imbalance(smooth: Smooth, rows: Sequence[Rows], change: jax.Array, impulses: newton.Blocks) -> jax.Array:
+def _imbalance(
+    smooth: Smooth, rows: Sequence[Rows], change: jax.Array, impulses: newton.Blocks
+) -> jax.Array:
     imbalance = smooth.impulse - smooth.inertia @ change
     for row, impulse in zip(rows, impulses, strict=True):
         imbalance += jnp.einsum("nia,ni->a", row.jacobian, impulse)

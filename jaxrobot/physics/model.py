@@ -62,7 +62,9 @@ def describe(model: mujoco.MjModel, kind: str, index: int) -> str:
 def refuse(model: mujoco.MjModel, kind: str, values: np.ndarray, feature: str) -> None:
     """Name the first object whose entry of `values` is not zero."""
     if len(found := np.argwhere(values)):
-        raise InputError(f"The {describe(model, kind, found[0, 0])} has {feature}, which is not supported.")
+        raise InputError(
+            f"The {describe(model, kind, found[0, 0])} has {feature}, which is not supported."
+        )
 
 
 def is_enabled(model: mujoco.MjModel, *flags: str) -> bool:

@@ -13,7 +13,9 @@ _KINDS = {
 }
 
 
-def animation(title: str, model: mujoco.MjModel, qpos: np.ndarray, dt: float, caption: str) -> Animation:
+def animation(
+    title: str, model: mujoco.MjModel, qpos: np.ndarray, dt: float, caption: str
+) -> Animation:
     """The model's primitive shapes at each row of `qpos`, in the order of its geoms."""
     data, positions, rotations = mujoco.MjData(model), [], []
     for row in qpos:
@@ -23,6 +25,8 @@ def animation(title: str, model: mujoco.MjModel, qpos: np.ndarray, dt: float, ca
         rotations.append(data.geom_xmat.copy())
     shapes = [
         Shape(_KINDS.get(mujoco.mjtGeom(kind), "none"), size.tolist(), colour[:3].tolist())
-        for kind, size, colour in zip(model.geom_type, model.geom_size, model.geom_rgba, strict=True)
+        for kind, size, colour in zip(
+            model.geom_type, model.geom_size, model.geom_rgba, strict=True
+        )
     ]
     return Animation(title, caption, shapes, np.array(positions), np.array(rotations), dt)

@@ -49,6 +49,16 @@ class Frames(NamedTuple):
     angular_jacobian: jax.Array  # (n, 3, nv)
 
 
+class Contacts(NamedTuple):
+    """Points where two geoms touch or nearly do, in the world frame."""
+
+    geoms: jax.Array  # (n, 2)
+    gap: jax.Array  # (n,)
+    position: jax.Array  # (n, 3)
+    normal: jax.Array  # (n, 3), from the first geom to the second
+    impulse: jax.Array  # (n, 3), on the second geom during the latest step
+
+
 def _as_plain_jax(fn: Any) -> Any:
     def precise(*args: Any) -> Any:
         with jax.default_matmul_precision("highest"):
@@ -89,7 +99,9 @@ class Simulator:
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
         fuse = kernels.fuse if fused else _as_plain_jax
         self._engine = (
-            HardEngine(self._dynamics, gradient, fuse) if engine == "hard" else SoftEngine(self.model, fuse)
+            HardEngine(self._dynamics, gradient, fuse)
+            if engine == "hard"
+            else SoftEngine(self.model, fuse)
         )
         self._step = jax.jit(self._engine.step)
 
@@ -116,7 +128,9 @@ class Simulator:
         qpos = self._array("qpos", model.qpos0 if qpos is None else qpos, (model.nq,))
         qvel = self._array("qvel", np.zeros(model.nv) if qvel is None else qvel, (model.nv,))
         act, residual = jnp.zeros(model.na, self._dtype), jnp.zeros((), self._dtype)
-        return State(qpos, qvel, act, status_of(qpos, qvel), residual, self._engine.initial_memory())
+        return State(
+            qpos, qvel, act, status_of(qpos, qvel), residual, self._engine.initial_memory()
+        )
 
     def step(
         self,
@@ -142,10 +156,16 @@ class Simulator:
         inputs = Inputs(
             self._array("ctrl", np.zeros(model.nu) if ctrl is None else ctrl, (model.nu,)),
             self._params(params),
-            None if qfrc_applied is None else self._array("qfrc_applied", qfrc_applied, (model.nv,)),
-            None if xfrc_applied is None else self._array("xfrc_applied", xfrc_applied, (model.nbody, 6)),
+            None
+            if qfrc_applied is None
+            else self._array("qfrc_applied", qfrc_applied, (model.nv,)),
+            None
+            if xfrc_applied is None
+            else self._array("xfrc_applied", xfrc_applied, (model.nbody, 6)),
         )
-        amount = self._array("relaxation", self.relaxation if relaxation is None else relaxation, ())
+        amount = self._array(
+            "relaxation", self.relaxation if relaxation is None else relaxation, ()
+        )
         return self._step(self._checked(state), inputs, amount)
 
     def _checked(self, state: State) -> State:
@@ -158,7 +178,9 @@ class Simulator:
         data = self._dynamics.kinematics(self._checked(state).qpos, {})
         linear, angular = self._dynamics.jacobians(data, getattr(data, position), bodies)
         velocities = (jnp.sum(jacobian * state.qvel, -1) for jacobian in (linear, angular))
-        return Frames(getattr(data, position), getattr(data, rotation), *velocities, linear, angular)
+        return Frames(
+            getattr(data, position), getattr(data, rotation), *velocities, linear, angular
+        )
 
     def bodies(self, state: State) -> Frames:
         """The bodies' frames. Inside `fuse`, only the parts that are used cost anything."""
@@ -173,3 +195,14 @@ class Simulator:
         inputs = Inputs(jnp.zeros(self.model.nu, self._dtype), self._params(params))
         data = self._dynamics.smooth(self._checked(state).replace(warm=None), inputs).data
         return mjx.full_m(self._dynamics.mjx_model, data)
+
+    def contacts(self, state: State) -> Contacts:
+        """The hard engine's contacts."""
+        if not isinstance(self._engine, HardEngine):
+            raise InputError('Only engine="hard" reports contacts.')
+        collision = self._engine.constraints.collision
+        found = collision.find(self._dynamics.mjx_model, self._dynamics.kinematics(state.qpos, {}))
+        impulse = jnp.sum(self._engine.unpack(state).impulses[0][..., None] * found.frame, 1)
+        return Contacts(
+            jnp.asarray(collision.geoms), found.gap, found.position, found.frame[:, 0], impulse
+        )

@@ -19,7 +19,9 @@ class _Layers(nn.Module):
         for width in self.hidden:
             x = nn.elu(nn.Dense(width, **dense)(x))
         # Small first actions keep a robot standing, where its gradients are useful.
-        return jnp.tanh(nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), **dense)(x))
+        return jnp.tanh(
+            nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), **dense)(x)
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -26,4 +26,6 @@ def load_params(run: pathlib.Path, like: Any) -> Any:
             return checkpointer.restore(latest.resolve(), like)
     except Exception as error:  # Orbax has no type of its own for them
         cause = str(error).strip().partition("\n")[0][:200]
-        raise InputError(f"The checkpoint {latest} is damaged or of another policy: {cause}") from None
+        raise InputError(
+            f"The checkpoint {latest} is damaged or of another policy: {cause}"
+        ) from None

@@ -14,13 +14,23 @@ from jaxrobot.errors import InputError
 Config = TypeVar("Config")
 
 MAX_BYTES = 1_000_000
-_NAMES = {int: "an integer", float: "a number", str: "text", bool: "true or false", pathlib.Path: "a path"}
+_NAMES = {
+    int: "an integer",
+    float: "a number",
+    str: "text",
+    bool: "true or false",
+    pathlib.Path: "a path",
+}
 
 
 def to_toml(config: Any) -> str:
     """Every setting that has a value."""
-    values = {name: value for name, value in dataclasses.asdict(config).items() if value is not None}
-    return tomli_w.dumps({k: str(v) if isinstance(v, pathlib.Path) else v for k, v in values.items()})
+    values = {
+        name: value for name, value in dataclasses.asdict(config).items() if value is not None
+    }
+    return tomli_w.dumps(
+        {k: str(v) if isinstance(v, pathlib.Path) else v for k, v in values.items()}
+    )
 
 
 def read_text(path: pathlib.Path) -> str:

@@ -49,7 +49,11 @@ class Animation(Section):
     def scene(self) -> dict[str, Any]:
         poses = np.nan_to_num(np.concatenate([self.positions, self.rotations], -1)).astype("<f4")
         shapes = [shape._asdict() for shape in self.shapes]
-        return {"shapes": shapes, "dt": self.dt, "poses": base64.b64encode(poses.tobytes()).decode()}
+        return {
+            "shapes": shapes,
+            "dt": self.dt,
+            "poses": base64.b64encode(poses.tobytes()).decode(),
+        }
 
 
 def plot(title: str, draw: Callable[[Any], Any], caption: str = "", height: float = 3.4) -> Plot:

@@ -49,7 +49,9 @@ def solve_contact(
     return _solve_compiled(gradient, A, b, mu, relaxation) if b.size else b
 
 
-def _law(gradient: str, A: jax.Array, b: jax.Array, mu: jax.Array, relaxation: jax.Array) -> Coulomb:
+def _law(
+    gradient: str, A: jax.Array, b: jax.Array, mu: jax.Array, relaxation: jax.Array
+) -> Coulomb:
     diagonal = jnp.diag(A).reshape(-1, 3).mean(1)
     response = jnp.where(diagonal > 0, diagonal, 1)
     tolerance = jnp.finfo(b.dtype).eps ** 0.7 * _speed(b)
@@ -81,7 +83,9 @@ def _newton(law: Coulomb, A: jax.Array, b: jax.Array, start: jax.Array) -> newto
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _solve(gradient: str, A: jax.Array, b: jax.Array, mu: jax.Array, relaxation: jax.Array) -> jax.Array:
+def _solve(
+    gradient: str, A: jax.Array, b: jax.Array, mu: jax.Array, relaxation: jax.Array
+) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         law = _law("exact", A, b, mu, relaxation)
         found = _newton(law, A, b, jnp.zeros_like(b))
@@ -98,7 +102,9 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
         law = _law(gradient, A, b, mu, relaxation)
         found = _newton(law, A, b, hard)
         point = found.impulses[0], found.velocities[0], newton.least_softness(b.dtype)
-        tangent, moved = jax.jvp(lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,))
+        tangent, moved = jax.jvp(
+            lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)
+        )
         converged = found.residual < 100
         gain = jnp.where(converged, tangent.gain, 0)
         excess = moved.impulse - apply_gain(gain, (dA @ hard + db).reshape(-1, 3) - moved.velocity)

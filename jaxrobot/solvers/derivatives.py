@@ -14,7 +14,9 @@ def first_order_only(values: Any) -> Any:
 
 @first_order_only.defjvp
 def _refuse(_primals: Any, _tangents: Any) -> Any:
-    raise NotImplementedError("Hard contact has first derivatives only. Use a Gauss-Newton Hessian.")
+    raise NotImplementedError(
+        "Hard contact has first derivatives only. Use a Gauss-Newton Hessian."
+    )
 
 
 @jax.custom_jvp

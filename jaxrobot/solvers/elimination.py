@@ -30,10 +30,17 @@ def solve(matrix: jax.Array, right: jax.Array, groups: Sequence[np.ndarray]) -> 
     matrix, right, eliminated = matrix[order][:, order], right[order], []
     for size in map(len, groups):
         inverse = 1 / jnp.diagonal(matrix)[:size]
-        rows, part, columns = matrix[:size, size:] * inverse[:, None], right[:size] * inverse, matrix[size:, :size]
+        rows, part, columns = (
+            matrix[:size, size:] * inverse[:, None],
+            right[:size] * inverse,
+            matrix[size:, :size],
+        )
         matrix, right = matrix[size:, size:], right[size:]
         for k in range(size):
-            matrix, right = matrix - jnp.outer(columns[:, k], rows[k]), right - columns[:, k] * part[k]
+            matrix, right = (
+                matrix - jnp.outer(columns[:, k], rows[k]),
+                right - columns[:, k] * part[k],
+            )
         eliminated.append((rows, part))
     solution = right
     for rows, part in reversed(eliminated):

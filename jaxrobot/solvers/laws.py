@@ -105,7 +105,9 @@ class Coulomb:
         return impulse
 
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
-        return jax.vmap(type(self)._block, (0, 0, 0, None))(self, impulse, velocity, softness.amount())
+        return jax.vmap(type(self)._block, (0, 0, 0, None))(
+            self, impulse, velocity, softness.amount()
+        )
 
     def _block(self, impulse: jax.Array, velocity: jax.Array, soft: jax.Array) -> Tangent:
         mass = 1 / self.response

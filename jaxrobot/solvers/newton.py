@@ -19,7 +19,10 @@ _QUICK_STEPS = 10
 # Falling softness, from several heights. A soft step is like one of Jacobi's: it lets impulses
 # build up gradually, where Newton's own step would cycle between contact modes.
 _ANNEALING = np.concatenate(
-    [np.append(np.geomspace(top, 1e-4, steps), [1e-6, 0, 0]) for top, steps in ((0.3, 12), (3, 20), (30, 50))]
+    [
+        np.append(np.geomspace(top, 1e-4, steps), [1e-6, 0, 0])
+        for top, steps in ((0.3, 12), (3, 20), (30, 50))
+    ]
 )
 
 
@@ -36,7 +39,9 @@ def least_softness(dtype: Any) -> Softness:
     return Softness(float(jnp.finfo(dtype).eps) ** 0.5 / 2)
 
 
-def linearise(laws: Sequence[Law], impulses: Blocks, velocities: Blocks, softness: Softness) -> list[Tangent]:
+def linearise(
+    laws: Sequence[Law], impulses: Blocks, velocities: Blocks, softness: Softness
+) -> list[Tangent]:
     blocks = zip(laws, impulses, velocities, strict=True)
     return [law.linearise(impulse, velocity, softness) for law, impulse, velocity in blocks]
 
@@ -66,7 +71,9 @@ def solve(
     def iterate(carry: Any) -> Any:
         latest, (guesses, gains), best = carry
         unknowns, changes = respond(latest.unknowns, guesses, gains)
-        impulses = jax.tree.map(lambda c, gain, dv: c - apply_gain(gain, dv), guesses, gains, changes)
+        impulses = jax.tree.map(
+            lambda c, gain, dv: c - apply_gain(gain, dv), guesses, gains, changes
+        )
         velocities = jax.tree.map(jnp.add, latest.velocities, changes)
         projected = [tangent.impulse for tangent in linearise(laws, impulses, velocities, least)]
         residual = jnp.sqrt(sum(map(_squared_miss, laws, impulses, projected)))
@@ -77,7 +84,9 @@ def solve(
             lambda: (0 * residual, best),
             lambda: (annealed[count - _QUICK_STEPS], _better(latest, best)),
         )
-        extra = jnp.where(count < _QUICK_STEPS, jnp.minimum(0.3 * precision * residual, 0.003), extra)
+        extra = jnp.where(
+            count < _QUICK_STEPS, jnp.minimum(0.3 * precision * residual, 0.003), extra
+        )
         return latest, model(impulses, velocities, least._replace(extra=extra)), best
 
     def unfinished(carry: Any) -> jax.Array:
@@ -86,7 +95,9 @@ def solve(
     dtype, impulses, velocities = velocities[0].dtype, list(impulses), list(velocities)
     annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
     start = Solution(unknowns, impulses, velocities, jnp.array(jnp.inf, dtype), jnp.int32(0))
-    latest, _, best = jax.lax.while_loop(unfinished, iterate, (start, model(impulses, velocities, least), start))
+    latest, _, best = jax.lax.while_loop(
+        unfinished, iterate, (start, model(impulses, velocities, least), start)
+    )
     return _better(latest, best)._replace(iterations=latest.iterations)
 
 

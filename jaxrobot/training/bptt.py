@@ -42,7 +42,9 @@ def _optimiser(settings: Settings) -> optax.GradientTransformation:
 
 def init(env: Env, policy: Policy, settings: Settings, params: Any, key: jax.Array) -> Learner:
     episode = rollout.start(env, policy, params, jax.random.fold_in(key, 0))
-    return Learner(params, _optimiser(settings).init(ravel_pytree(params)[0]), episode, key, jnp.int32(0))
+    return Learner(
+        params, _optimiser(settings).init(ravel_pytree(params)[0]), episode, key, jnp.int32(0)
+    )
 
 
 def _window(env: Env, policy: Policy, horizon: int, params: Any, episode: rollout.Episode) -> Any:
@@ -58,7 +60,9 @@ def _window(env: Env, policy: Policy, horizon: int, params: Any, episode: rollou
     return cost, (episode, ended.any(), unconverged)
 
 
-def update(env: Env, policy: Policy, settings: Settings, learner: Learner) -> tuple[Learner, Update]:
+def update(
+    env: Env, policy: Policy, settings: Settings, learner: Learner
+) -> tuple[Learner, Update]:
     """One window and one step of Adam. A gradient that is not finite changes nothing."""
     differentiate = jax.value_and_grad(_window, argnums=3, has_aux=True)
     (cost, (episode, ended, unconverged)), gradient = differentiate(
@@ -72,4 +76,6 @@ def update(env: Env, policy: Policy, settings: Settings, learner: Learner) -> tu
     params, updates = unravel(flat), learner.updates + 1
     key = jax.random.fold_in(learner.key, updates)
     episode = jax.lax.cond(ended, lambda: rollout.start(env, policy, params, key), lambda: episode)
-    return Learner(params, optimiser, episode, learner.key, updates), Update(cost, ~finite, unconverged)
+    return Learner(params, optimiser, episode, learner.key, updates), Update(
+        cost, ~finite, unconverged
+    )

@@ -33,7 +33,9 @@ class Training:
     run_seconds: float
 
 
-def _start(env: Env, policy: Any, settings: bptt.Settings, params: Any, key: jax.Array) -> bptt.Learner:
+def _start(
+    env: Env, policy: Any, settings: bptt.Settings, params: Any, key: jax.Array
+) -> bptt.Learner:
     params_key, episodes_key = jax.random.split(jax.random.fold_in(key, 1))  # evaluation folds in 0
     if params is None:
         params = policy.init_params(params_key, env.reset(params_key).obs)
@@ -45,7 +47,9 @@ def _run_chunk(
 ) -> tuple[bptt.Learner, bptt.Update]:
     def step(index: jax.Array, carry: Any) -> Any:
         learner, update = bptt.update(env, policy, settings, carry[0])
-        return learner, jax.tree.map(lambda log, x: log.at[index].set(x.astype(log.dtype)), carry[1], update)
+        return learner, jax.tree.map(
+            lambda log, x: log.at[index].set(x.astype(log.dtype)), carry[1], update
+        )
 
     log = bptt.Update(jnp.zeros(_CHUNK), jnp.zeros(_CHUNK, bool), jnp.zeros(_CHUNK, jnp.int32))
     return jax.lax.fori_loop(0, count, step, (learner, log))
@@ -97,4 +101,6 @@ def train(
     costs, skipped, unconverged = map(np.concatenate, zip(*logs, strict=True))
     counts = int(skipped.sum()), int(unconverged.sum())
     used = settings.updates * horizon
-    return Training(policy, learner.params, used, costs, *counts, compiling.seconds, running.seconds)
+    return Training(
+        policy, learner.params, used, costs, *counts, compiling.seconds, running.seconds
+    )

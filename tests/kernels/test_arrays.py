@@ -42,7 +42,13 @@ def test_sorting_is_stable_and_puts_nan_last(count):
 
     def fn(x):
         pair = lax.sort((x[0], x[1]), num_keys=2)
-        return jnp.sort(x), jnp.argsort(x), jnp.argsort(x, 0), pair, lax.top_k(x[1] + 0.5, min(count, 3))
+        return (
+            jnp.sort(x),
+            jnp.argsort(x),
+            jnp.argsort(x, 0),
+            pair,
+            lax.top_k(x[1] + 0.5, min(count, 3)),
+        )
 
     assert_matches_jax(fn, x)
 
@@ -95,4 +101,6 @@ def test_linear_algebra(float64):
             jax.grad(lambda a: jnp.linalg.solve(a, b).sum())(a),
         )  # fmt: skip
 
-    assert_matches_jax(fn, normal(BATCH, 4, 4, dtype=float), normal(BATCH, 4, dtype=float), tolerance=1e-9)
+    assert_matches_jax(
+        fn, normal(BATCH, 4, 4, dtype=float), normal(BATCH, 4, dtype=float), tolerance=1e-9
+    )

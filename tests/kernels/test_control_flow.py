@@ -79,7 +79,9 @@ def test_reverse_mode_through_a_scan_inside_the_kernel():
     def loss(x, inputs):
         return lax.scan(lambda c, u: (jnp.sin(c * u + x), c), x, inputs)[1].sum()
 
-    assert_matches_jax(jax.grad(loss, (0, 1)), normal(BATCH, 3), normal(BATCH, 40, 3), tolerance=1e-4)
+    assert_matches_jax(
+        jax.grad(loss, (0, 1)), normal(BATCH, 3), normal(BATCH, 40, 3), tolerance=1e-4
+    )
 
 
 def random_program(rng, depth):
@@ -125,4 +127,6 @@ def test_random_programs_with_arrays_updated_in_place(seed):
             state = part(*state)
         return state
 
-    assert_matches_jax(fn, integers(0, 9, BATCH, 9), integers(0, 9, BATCH, 9, seed=2), integers(0, 9, BATCH))
+    assert_matches_jax(
+        fn, integers(0, 9, BATCH, 9), integers(0, 9, BATCH, 9, seed=2), integers(0, 9, BATCH)
+    )

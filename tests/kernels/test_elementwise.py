@@ -54,7 +54,9 @@ def test_elementary_functions_over_their_whole_range(dtype, float64):
 def test_binary_functions_over_their_whole_range(dtype, float64):
     corners = np.array(list(itertools.product(SPECIAL, SPECIAL)), dtype).T
     x = np.concatenate([corners[0], whole_range(dtype)])
-    y = np.concatenate([corners[1], np.random.default_rng(1).permutation(whole_range(dtype, seed=2))])
+    y = np.concatenate(
+        [corners[1], np.random.default_rng(1).permutation(whole_range(dtype, seed=2))]
+    )
     fn = jr.fuse(lambda x, y: (lax.rem(x, y), lax.atan2(x, y), lax.pow(x, y)))
     remainder, angle, power = map(np.asarray, jax.vmap(fn)(x, y))
     wide = x.astype(np.float64), y.astype(np.float64)
@@ -68,7 +70,9 @@ def test_binary_functions_over_their_whole_range(dtype, float64):
 
 
 def test_exact_float_operations_and_nan():
-    x, y = np.array(list(itertools.product([*SPECIAL, -0.0, 0.49999997, 8388609.0], repeat=2)), np.float32).T
+    x, y = np.array(
+        list(itertools.product([*SPECIAL, -0.0, 0.49999997, 8388609.0], repeat=2)), np.float32
+    ).T
 
     def fn(x, y):
         return (
@@ -104,7 +108,9 @@ def test_integers_at_run_time_and_as_constants(dtype, float64):
     x, y = np.array(list(itertools.product(values, values)), dtype).T
     assert_matches_jax(integer_operations, x, y)
     expected = integer_operations(jnp.asarray(x), jnp.asarray(y))
-    assert_trees_close(jr.fuse(lambda: integer_operations(jnp.asarray(x), jnp.asarray(y)))(), expected)
+    assert_trees_close(
+        jr.fuse(lambda: integer_operations(jnp.asarray(x), jnp.asarray(y)))(), expected
+    )
     some = slice(None, None, 5)
     half_known = jr.fuse(lambda x: integer_operations(x, jnp.asarray(y[some])))(x[some])
     assert_trees_close(half_known, jax.tree.map(lambda z: z[some], expected))
@@ -112,7 +118,9 @@ def test_integers_at_run_time_and_as_constants(dtype, float64):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_floats_saturate_into_integers(dtype, float64):
-    x = np.concatenate([whole_range(dtype, 200), np.array([2**31, 2**32, 2**63, 127.9, -128.9], dtype)])
+    x = np.concatenate(
+        [whole_range(dtype, 200), np.array([2**31, 2**32, 2**63, 127.9, -128.9], dtype)]
+    )
     assert_matches_jax(lambda x: [x.astype(target) for target in (*INTEGER_TYPES, bool)], x)
 
 
@@ -146,6 +154,10 @@ def test_wide_random_numbers(float64):
     constant = jax.random.key(8)
 
     def fn(key, seed):
-        return jax.random.normal(key, (2,)), jax.random.key(seed), jax.random.fold_in(constant, seed)
+        return (
+            jax.random.normal(key, (2,)),
+            jax.random.key(seed),
+            jax.random.fold_in(constant, seed),
+        )
 
     assert_matches_jax(fn, keys, seeds, tolerance=1e-10)

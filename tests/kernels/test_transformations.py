@@ -12,7 +12,10 @@ from tests.kernels.compare import assert_trees_close, normal
 
 def model(params, x, count=2):
     hidden = jnp.tanh(params["w"] @ x + params["b"])
-    return {"y": lax.scan(lambda c, _: (jnp.sin(c) * x[0], None), hidden, length=3)[0], "n": count + 1}
+    return {
+        "y": lax.scan(lambda c, _: (jnp.sin(c) * x[0], None), hidden, length=3)[0],
+        "n": count + 1,
+    }
 
 
 PARAMS = {"w": normal(2, 3), "b": normal(2, seed=1)}
@@ -91,7 +94,9 @@ def test_closed_over_tracers_are_batched_and_differentiated():
     def fn(scale, wrap):
         return wrap(lambda x: jnp.sum(scale * x * np.arange(3)))(normal(3))
 
-    results = [jax.vmap(jax.grad(functools.partial(fn, wrap=w)))(normal(5)) for w in (jr.fuse, jax.jit)]
+    results = [
+        jax.vmap(jax.grad(functools.partial(fn, wrap=w)))(normal(5)) for w in (jr.fuse, jax.jit)
+    ]
     assert_trees_close(*results)
 
 
@@ -101,7 +106,9 @@ def test_shard_map():
     def gradient(fn):
         specs = {"in_specs": (jax.P(), jax.P("episodes")), "out_specs": jax.P("episodes")}
         sharded = jax.shard_map(jax.vmap(loss(fn), (None, 0)), mesh=mesh, **specs)
-        return jax.jit(jax.value_and_grad(lambda *args: sharded(*args).sum(), (0, 1)))(PARAMS, normal(10, 3))
+        return jax.jit(jax.value_and_grad(lambda *args: sharded(*args).sum(), (0, 1)))(
+            PARAMS, normal(10, 3)
+        )
 
     assert_trees_close(gradient(jr.fuse(model)), gradient(model))
 

@@ -13,9 +13,13 @@ from jaxrobot.runs import Section, plot
 _SHOWN = (1.0, 3.0)  # s
 
 
-def walk(model: mujoco.MjModel, qpos: np.ndarray, feet: Sequence[str], dt: float, command: np.ndarray) -> list[Section]:
+def walk(
+    model: mujoco.MjModel, qpos: np.ndarray, feet: Sequence[str], dt: float, command: np.ndarray
+) -> list[Section]:
     forward, sideways, turning = command
-    caption = f"Commanded: {forward:+.2f} m/s forward, {sideways:+.2f} m/s left, {turning:+.2f} rad/s."
+    caption = (
+        f"Commanded: {forward:+.2f} m/s forward, {sideways:+.2f} m/s left, {turning:+.2f} rad/s."
+    )
     film = animation("The walk", model, qpos, dt, caption)
     geoms = [model.geom(name).id for name in feet]
     heights = film.positions[:, geoms, 2] - model.geom_size[geoms, 0]

@@ -60,7 +60,9 @@ class Trot:
 
     dt = _CONTROL_PERIOD
 
-    def __init__(self, gradient: str = "cone", relaxation: float | None = None, engine: str = "hard") -> None:
+    def __init__(
+        self, gradient: str = "cone", relaxation: float | None = None, engine: str = "hard"
+    ) -> None:
         self.sim = Simulator(QUADRUPED, gradient, relaxation=relaxation, engine=engine)
         model = self.sim.model
         self.action_size: int = model.nu
@@ -94,17 +96,26 @@ class Trot:
 
         physics = state.world.physics.replace(status=jnp.int32(0))
         physics, _ = jax.lax.scan(substep, physics, length=self._substeps, unroll=True)
-        scored = self._fused_score(physics.replace(warm=None), state.world.key, state.world.task, action)
-        return scored.replace(world=World(physics, state.world.key, scored.world), status=physics.status)
+        scored = self._fused_score(
+            physics.replace(warm=None), state.world.key, state.world.task, action
+        )
+        return scored.replace(
+            world=World(physics, state.world.key, scored.world), status=physics.status
+        )
 
     def _task(self, command: jax.Array) -> Task:
         return Task(jnp.zeros(()), command, jnp.zeros(self.action_size), Tally.empty())
 
     def _command(self, key: jax.Array, steps: jax.Array) -> jax.Array:
-        return MAX_COMMAND * jax.random.uniform(jax.random.fold_in(key, steps.astype(int)), (3,), minval=-1)
+        return MAX_COMMAND * jax.random.uniform(
+            jax.random.fold_in(key, steps.astype(int)), (3,), minval=-1
+        )
 
     def _start(self, key: jax.Array) -> EnvState:
-        physics, task = self.sim.init(self._home.qpos), self._task(self._command(key, jnp.zeros(())))
+        physics, task = (
+            self.sim.init(self._home.qpos),
+            self._task(self._command(key, jnp.zeros(()))),
+        )
         world, no = World(physics, key, ravel_pytree(task)[0]), jnp.array(False)
         obs, metrics = self._observe(physics, task), task.tally.metrics()
         return EnvState(world, obs, jnp.zeros(()), no, no, None, metrics, physics.status)
@@ -112,18 +123,24 @@ class Trot:
     def _trunk(self, physics: State) -> tuple[jax.Array, jax.Array]:
         """The world's up direction and the trunk's velocity, in the trunk's frame."""
         to_trunk = quaternion.inverse(physics.qpos[3:7])
-        return quaternion.rotate(to_trunk, jnp.array([0.0, 0, 1])), quaternion.rotate(to_trunk, physics.qvel[:3])
+        return quaternion.rotate(to_trunk, jnp.array([0.0, 0, 1])), quaternion.rotate(
+            to_trunk, physics.qvel[:3]
+        )
 
     def _observe(self, physics: State, task: Task) -> jax.Array:
         angle = 2 * np.pi * task.steps / _STRIDE_STEPS
         joints = physics.qpos[7:] - self._home.qpos[7:], 0.05 * physics.qvel[6:]
         clock = jnp.stack([jnp.sin(angle), jnp.cos(angle)])
-        return jnp.concatenate([*self._trunk(physics), 0.25 * physics.qvel[3:6], *joints, task.command, clock])
+        return jnp.concatenate(
+            [*self._trunk(physics), 0.25 * physics.qvel[3:6], *joints, task.command, clock]
+        )
 
     def foot_heights(self, physics: State) -> jax.Array:
         return self.sim.sites(physics).position[self._feet, 2] - self._foot_radius
 
-    def _score(self, physics: State, key: jax.Array, packed: jax.Array, action: jax.Array) -> EnvState:
+    def _score(
+        self, physics: State, key: jax.Array, packed: jax.Array, action: jax.Array
+    ) -> EnvState:
         """The outcome of a step, with the packed task as its world."""
         task = self._unpack(packed)
         steps, command = jax.lax.stop_gradient((task.steps + 1, task.command))
@@ -143,14 +160,21 @@ class Trot:
         stride_ends = (steps.astype(int) - _SETTLING_STEPS) % _STRIDE_STEPS == 0
         tally = jax.lax.stop_gradient(tally.add(norm(error[:2]), heights, stride_ends))
         if self._command_steps:
-            command = jnp.where(steps.astype(int) % self._command_steps, command, self._command(key, steps))
+            command = jnp.where(
+                steps.astype(int) % self._command_steps, command, self._command(key, steps)
+            )
         task = Task(steps, command, action, tally)
         fallen = (up[2] < _LEAST_UPRIGHTNESS) | (physics.qpos[2] < _LEAST_HEIGHT)
         reward = -jnp.sqrt(cost + 0.1)  # the root keeps one stumble from swamping a gradient
         obs, truncated = self._observe(physics, task), steps >= _EPISODE_STEPS
-        return EnvState(ravel_pytree(task)[0], obs, reward, fallen, truncated, None, tally.metrics())
+        return EnvState(
+            ravel_pytree(task)[0], obs, reward, fallen, truncated, None, tally.metrics()
+        )
 
     def illustrate(self, states: EnvState) -> list[Section]:
         """Report sections for one episode, whose states are stacked in time."""
-        qpos, command = np.asarray(states.world.physics.qpos), self._unpack(states.world.task[0]).command
+        qpos, command = (
+            np.asarray(states.world.physics.qpos),
+            self._unpack(states.world.task[0]).command,
+        )
         return pictures.walk(self.sim.model, qpos, FEET, self.dt, np.asarray(command))

@@ -30,6 +30,7 @@ ret void
 _loaded: list[object] = []  # code stays in memory for as long as XLA may call it
 _WINDOWS = 13  # of the general registers of x86-64
 
+
 @dataclasses.dataclass(frozen=True)
 class Processor:
     triple: str
@@ -43,7 +44,9 @@ class Processor:
         llvm.initialize_all_targets()
         llvm.initialize_all_asmprinters()
         target = llvm.Target.from_triple(self.triple)
-        return target.create_target_machine(self.name, self.features, opt=1, reloc="pic", codemodel="small")
+        return target.create_target_machine(
+            self.name, self.features, opt=1, reloc="pic", codemodel="small"
+        )
 
 
 @functools.cache
@@ -58,13 +61,17 @@ def host(vectorised: bool = True) -> Processor:
     return Processor(triple, name, features.flatten(), lanes, registers=29, window=1024 * lanes)
 
 
-def _open(writer: Writer, buffers: str, number: int, size: int, dtype: np.dtype) -> tuple[list[str], Memory]:
+def _open(
+    writer: Writer, buffers: str, number: int, size: int, dtype: np.dtype
+) -> tuple[list[str], Memory]:
     """Each lane's row of a buffer, and the buffer for run-time indices.
 
     Lanes past the batch repeat its last episode, as all lanes do for an input that they share.
     """
     data = writer.define(f"call ptr @data(ptr {buffers}, i64 {number})")
-    last = writer.define(f"sub i64 {writer.define(f'call i64 @rows(ptr {buffers}, i64 {number})')}, 1")
+    last = writer.define(
+        f"sub i64 {writer.define(f'call i64 @rows(ptr {buffers}, i64 {number})')}, 1"
+    )
     rows, offsets = [], "poison"
     for lane in range(writer.lanes):
         episode = writer.define(f"add i64 %first, {lane}")
@@ -73,7 +80,9 @@ def _open(writer: Writer, buffers: str, number: int, size: int, dtype: np.dtype)
         rows.append(writer.define(f"getelementptr {scalar_type(dtype)}, ptr {data}, i64 {offset}"))
         if writer.lanes == 1:
             return rows, Memory(rows[0], 1)
-        offsets = writer.define(f"insertelement {writer.vector('i64')} {offsets}, i64 {offset}, i32 {lane}")
+        offsets = writer.define(
+            f"insertelement {writer.vector('i64')} {offsets}, i64 {offset}, i32 {lane}"
+        )
     return rows, Memory(data, 1, offsets)
 
 
@@ -113,6 +122,8 @@ def register(name: str, code: bytes) -> None:
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().machine())
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(engine.get_function_address("handler"))
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
+        engine.get_function_address("handler")
+    )
     _loaded.append((engine, code))
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")

@@ -48,7 +48,9 @@ def kernel_ir(schedule: Schedule, inputs: Rows, outputs: Rows) -> str:
     def column(number: int, element: str, stride: str) -> Memory:
         last = writer.define(f"sub i64 {stride}, 1")
         at = writer.define(f"call i64 @llvm.smin(i64 %episode, i64 {last})")
-        return Memory(writer.define(f"getelementptr {element}, ptr %buffer{number}, i64 {at}"), stride)
+        return Memory(
+            writer.define(f"getelementptr {element}, ptr %buffer{number}, i64 {at}"), stride
+        )
 
     batch = width(0)
     writer.branch(writer.define(f"icmp slt i64 %episode, {batch}"), "start", "stop", "start")

@@ -182,7 +182,9 @@ class Emitter:
                 condition = self._writer.apply("and", mask, condition)
             self._scalars.store(frame.mask, condition)
         self._scalars.flush()
-        self._writer.branch(self._writer.any_lane(condition), frame.body, frame.after, then, _passes(region))
+        self._writer.branch(
+            self._writer.any_lane(condition), frame.body, frame.after, then, _passes(region)
+        )
 
     def _enter(self, node: int) -> None:
         region, dtypes = self._graph.detail[node], self._graph.dtype
@@ -247,7 +249,9 @@ class Emitter:
         for carry, slot in carries:
             value = early.get(carry.inner) or self._take(carry.updated)
             if mask is not None and carry.result in self._schedule.results:
-                value = self._writer.apply("select", mask, value, self._scalars.load(slot, value.dtype))
+                value = self._writer.apply(
+                    "select", mask, value, self._scalars.load(slot, value.dtype)
+                )
             self._scalars.store(slot, value)
 
     def _hand_over(self, carry: Carry, home: Slot | Memory) -> None:

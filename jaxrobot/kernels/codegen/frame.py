@@ -37,7 +37,9 @@ def _share_in_order(slots: Sequence[Slot], first: int) -> tuple[dict[Slot, int],
     """Offsets that are reused as soon as they are free, and where they end."""
     free: dict[int, list[int]] = collections.defaultdict(list)
     offsets, end = {}, first
-    events = [(slot.start, False, slot) for slot in slots] + [(slot.end, True, slot) for slot in slots]
+    events = [(slot.start, False, slot) for slot in slots] + [
+        (slot.end, True, slot) for slot in slots
+    ]
     for _, ends, slot in sorted(events, key=lambda event: event[:2]):
         if ends:
             free[slot.size].append(offsets[slot])

@@ -144,7 +144,9 @@ def _order(graph: Graph, live: list[int], users: dict[int, list[int]]) -> list[i
     while pending:
         node = pending[-1]
         if needed := [arg for arg in graph.args[node] if arg in waiting]:
-            pending.append(max(needed, key=waiting.__getitem__) if len(graph.args[node]) < 4 else needed[0])
+            pending.append(
+                max(needed, key=waiting.__getitem__) if len(graph.args[node]) < 4 else needed[0]
+            )
             del waiting[pending[-1]]
             continue
         steps.append(pending.pop())

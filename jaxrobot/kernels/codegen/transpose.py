@@ -25,7 +25,9 @@ def _for_blocks(writer: Writer, span: range, move: Callable[[str], None]) -> Non
     """Cover a span with blocks. The last one overlaps its neighbour, so that none is partial."""
 
     def body(block: str) -> None:
-        start = writer.define(f"add i64 {writer.define(f'mul i64 {block}, {writer.lanes}')}, {span.start}")
+        start = writer.define(
+            f"add i64 {writer.define(f'mul i64 {block}, {writer.lanes}')}, {span.start}"
+        )
         move(writer.define(f"call i64 @llvm.smin(i64 {start}, i64 {span.stop - writer.lanes})"))
 
     writer.count((0, -(-len(span) // writer.lanes)), body)
@@ -35,7 +37,9 @@ def _place(writer: Writer, row: str, dtype: np.dtype, index: int) -> str:
     return writer.define(f"getelementptr {scalar_type(dtype)}, ptr {row}, i64 {index}")
 
 
-def rows_to_vectors(writer: Writer, rows: Sequence[str], tile: Memory, dtype: np.dtype, span: range) -> None:
+def rows_to_vectors(
+    writer: Writer, rows: Sequence[str], tile: Memory, dtype: np.dtype, span: range
+) -> None:
     def move_block(start: str) -> None:
         block = [writer.read(Memory(row, 1), dtype, start) for row in rows]
         for offset, vector in enumerate(_transposed(writer, block)):
@@ -53,7 +57,9 @@ def rows_to_vectors(writer: Writer, rows: Sequence[str], tile: Memory, dtype: np
         writer.write(tile, vector, offset=index)
 
 
-def vectors_to_rows(writer: Writer, rows: Sequence[str], tile: Memory, dtype: np.dtype, span: range) -> None:
+def vectors_to_rows(
+    writer: Writer, rows: Sequence[str], tile: Memory, dtype: np.dtype, span: range
+) -> None:
     def move_block(start: str) -> None:
         block = [writer.read(tile, dtype, start, offset) for offset in range(writer.lanes)]
         for row, vector in zip(rows, _transposed(writer, block), strict=True):

@@ -94,7 +94,9 @@ class Writer:
 
     def constant(self, number: Any, dtype: np.dtype) -> Value:
         text = "0x" + struct.pack(">d", number).hex() if dtype.kind == "f" else str(int(number))
-        return Value(f"splat ({scalar_type(dtype)} {text})" if self.lanes > 1 else text, dtype, number)
+        return Value(
+            f"splat ({scalar_type(dtype)} {text})" if self.lanes > 1 else text, dtype, number
+        )
 
     def _call(self, intrinsic: str, *args: Value, extra: str = "") -> Value:
         dtype = args[0].dtype
@@ -226,7 +228,9 @@ class Writer:
     def _every_lane(self) -> str:
         return self.typed(self.constant(1, BOOL))
 
-    def read(self, memory: Memory, dtype: np.dtype, index: Value | str = "", offset: int = 0) -> Value:
+    def read(
+        self, memory: Memory, dtype: np.dtype, index: Value | str = "", offset: int = 0
+    ) -> Value:
         """The scalar at `index + offset`. A uniform index is the name of an i64."""
         address, stored = self._address(memory, dtype, index, offset), stored_dtype(dtype)
         vector = self.type(stored)

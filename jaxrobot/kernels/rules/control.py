@@ -142,7 +142,10 @@ def _scan(graph: Graph, equation: Any, *operands: Nodes) -> list[Nodes]:
         updated = [np.array((counter + 1).node), *step(counter, values[1:])]
         return updated, (counter + 1 < length).node
 
-    values, first = [*operands[fixed : fixed + carried], *outputs], Scalar(graph, graph.scalar(0, INDEX))
+    values, first = (
+        [*operands[fixed : fixed + carried], *outputs],
+        Scalar(graph, graph.scalar(0, INDEX)),
+    )
     requested = params["unroll"] == 0 or params["unroll"] >= length
     if requested or length * _weight(params["jaxpr"]) <= _MAX_UNROLLED:
         for count in range(length):

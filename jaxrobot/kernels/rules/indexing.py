@@ -101,7 +101,9 @@ def write(
             for choice in window.choices or ():
                 positions = window.offsets.ravel() + choice
                 new = merged(window, flat[positions], block)
-                flat[positions] = _select(graph, _is_at(graph, window, choice), new, flat[positions])
+                flat[positions] = _select(
+                    graph, _is_at(graph, window, choice), new, flat[positions]
+                )
         return flat.reshape(x.shape)
     array = graph.in_memory(x)
     for window, block in updates:
@@ -113,7 +115,9 @@ def write(
 
 @rule("dynamic_slice")
 def _dynamic_slice(graph: Graph, equation: JaxprEqn, x: Nodes, *starts: Nodes) -> Nodes:
-    window = locate(graph, x.shape, equation.params["slice_sizes"], dict(enumerate(map(int, starts))))
+    window = locate(
+        graph, x.shape, equation.params["slice_sizes"], dict(enumerate(map(int, starts)))
+    )
     return read(graph, x, [window])[0] if window.offsets.size else window.offsets
 
 
@@ -145,7 +149,9 @@ def _gather(graph: Graph, equation: JaxprEqn, x: Nodes, indices: Nodes) -> Nodes
         return np.zeros(shape, np.int64)
     axes = params["dimension_numbers"]
     batch = dict(zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True))
-    windows = list(_windows(graph, x.shape, params["slice_sizes"], indices, axes.start_index_map, batch))
+    windows = list(
+        _windows(graph, x.shape, params["slice_sizes"], indices, axes.start_index_map, batch)
+    )
     blocks = read(graph, x, windows)
     if params["mode"] in (GatherScatterMode.FILL_OR_DROP, GatherScatterMode.ONE_HOT):
         filler = np.array(graph.scalar(params["fill_value"] or 0, result_dtype(equation)))
@@ -164,7 +170,10 @@ def _combiner(graph: Graph, equation: Any) -> Combine:
     return lambda old, new: int(run(graph, jaxpr, [np.array(old), np.array(new)])[0])
 
 
-@rule("scatter", *(f"scatter{dash}{op}" for op in ("add", "sub", "mul", "min", "max") for dash in "-_"))
+@rule(
+    "scatter",
+    *(f"scatter{dash}{op}" for op in ("add", "sub", "mul", "min", "max") for dash in "-_"),
+)
 def _scatter(graph: Graph, equation: JaxprEqn, x: Nodes, indices: Nodes, updates: Nodes) -> Nodes:
     if not updates.size or not x.size:
         return x

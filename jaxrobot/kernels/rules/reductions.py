@@ -73,7 +73,9 @@ def _dot(graph: Graph, equation: JaxprEqn, a: Nodes, b: Nodes) -> Nodes:
         ]
 
     left, right = map(sparse_rows, (a, b), *equation.params["dimension_numbers"])
-    pairs = [pair for blocks in zip(left, right, strict=True) for pair in itertools.product(*blocks)]
+    pairs = [
+        pair for blocks in zip(left, right, strict=True) for pair in itertools.product(*blocks)
+    ]
     if sum(min(map(len, pair)) for pair in pairs) > MAX_PRODUCTS:
         raise UnsupportedError(f"the product of shapes {a.shape} and {b.shape} is faster in XLA")
     nodes = []
@@ -123,13 +125,17 @@ def _sort_rows(graph: Graph, keys: Sequence[Nodes], payloads: Sequence[Nodes]) -
 
     def precedes(*pairs: Scalar) -> Scalar:
         first, second, *rest = pairs
-        return (first < second) | (first.equals(second) & precedes(*rest)) if rest else first < second
+        return (
+            (first < second) | (first.equals(second) & precedes(*rest)) if rest else first < second
+        )
 
     for i, j in _merge_network(shape[-1]):
         swap = each(graph, precedes, *(x[..., k] for x in columns[: len(keys) + 1] for k in (j, i)))
         for x in columns:
             low, high = x[..., i].copy(), x[..., j].copy()
-            x[..., i], x[..., j] = (each(graph, where, swap, *ab) for ab in ((high, low), (low, high)))
+            x[..., i], x[..., j] = (
+                each(graph, where, swap, *ab) for ab in ((high, low), (low, high))
+            )
     return [*columns[len(keys) + 1 :], columns[len(keys)]]
 
 

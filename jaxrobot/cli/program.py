@@ -37,14 +37,21 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         config: pathlib.Path | None = None,
         out: pathlib.Path | None = None,
     ) -> None:
-        """
+        """Run the command.
+
         Args:
             config: A TOML file of settings, such as a run's config.toml. Flags win over it.
             out: The run folder to write. By default, a new one under runs/.
         """
         module.run(settings, out)
 
-    tyro.cli(parsed, args=arguments, prog=f"jaxrobot {command}", description=module.__doc__, config=(tyro.conf.OmitArgPrefixes,))
+    tyro.cli(
+        parsed,
+        args=arguments,
+        prog=f"jaxrobot {command}",
+        description=module.__doc__,
+        config=(tyro.conf.OmitArgPrefixes,),
+    )
 
 
 def _prepare_process() -> None:

@@ -1,0 +1,172 @@
+"""Physics steps per second beside C MuJoCo and MJX, in one run: python benchmarks/step.py MODEL.
+
+Every engine replays the same random controls about the model's first keyframe, each held for five
+steps, for 250 steps. JAX engines make one call a step, inside a compiled scan. Each figure is the
+median of rounds that take the engines in turn. One-core and all-core figures come from separate
+processes, since XLA sizes its thread pool when it starts.
+"""
+
+import concurrent.futures
+import dataclasses
+import functools
+import multiprocessing
+import os
+import pathlib
+import resource
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import mujoco.rollout
+import numpy as np
+import tyro
+
+import jaxrobot as jr
+from jaxrobot.envs.locomotion import QUADRUPED
+from jaxrobot.physics._mjx import mjx
+
+HOLD, CONTROLS = 5, 50
+Case = tuple[str, int]  # an engine and a batch
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    model: tyro.conf.Positional[pathlib.Path] = QUADRUPED
+    batch: int = 256
+    """On a GPU, try 8192."""
+    rounds: int = 9
+    engines: tuple[str, ...] = ("mujoco", "hard", "hard+gradient", "soft", "mjx", "hard, plain JAX")
+    """Also: "mjx+gradient"."""
+
+
+def start_and_controls(model: mujoco.MjModel, batch: int) -> tuple[np.ndarray, np.ndarray]:
+    qpos, ctrl = (model.key_qpos[0], model.key_ctrl[0]) if model.nkey else (model.qpos0, 0)
+    noise = np.random.default_rng(0).normal(0, 0.1, (CONTROLS, model.nu, batch))
+    return qpos, (ctrl + noise.transpose(0, 2, 1)).repeat(HOLD, 0)
+
+
+def with_gradient(step: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.Array], Any]:
+    """A step and one vector-Jacobian product, which is kept alive by a negligible share."""
+
+    def both(state: Any, ctrl: jax.Array) -> Any:
+        def advance(qpos: jax.Array, qvel: jax.Array, ctrl: jax.Array) -> Any:
+            after = step(state.replace(qpos=qpos, qvel=qvel), ctrl)
+            return (after.qpos, after.qvel), after
+
+        (qpos, qvel), pull, after = jax.vjp(advance, state.qpos, state.qvel, ctrl, has_aux=True)
+        dqpos, dqvel, dctrl = pull((qpos * qpos, qvel * qvel))
+        return after.replace(qpos=qpos + 1e-20 * dqpos, qvel=qvel + 1e-20 * (dqvel + dctrl.sum()))
+
+    return both
+
+
+@functools.cache
+def jax_engine(path: pathlib.Path, engine: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    """Its `init` and `step`. Plain MJX carries only its state, as ours does."""
+    if engine != "mjx":
+        sim = jr.Simulator(
+            path, engine="mjx" if engine == "soft" else "hard", fused="plain" not in engine
+        )
+        return sim.init, sim.step
+    sim = jr.Simulator(path, engine="mjx")
+    model, blank = mjx.put_model(sim.model, impl="jax"), mjx.make_data(sim.model, impl="jax")
+
+    def step(state: Any, ctrl: jax.Array) -> Any:
+        data = blank.replace(qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm, ctrl=ctrl)
+        data = mjx.step(model, data)
+        return state.replace(qpos=data.qpos, qvel=data.qvel, warm=data.qacc_warmstart)
+
+    return sim.init, step
+
+
+def prepare(path: pathlib.Path, engine: str, batch: int) -> Callable[[], Any]:
+    model = mujoco.MjModel.from_xml_path(str(path))
+    qpos, controls = start_and_controls(model, batch)
+    if engine == "mujoco":
+        start = np.tile(np.r_[0, qpos, np.zeros(model.nv + model.na)], (batch, 1))
+        controls, data = np.ascontiguousarray(controls.swapaxes(0, 1)), mujoco.MjData(model)
+        return lambda: mujoco.rollout.rollout(model, data, start, controls)
+    init, step = jax_engine(path, engine.removesuffix("+gradient"))
+    step = with_gradient(step) if engine.endswith("+gradient") else step
+
+    def episode(controls: jax.Array) -> jax.Array:
+        return jax.lax.scan(lambda state, ctrl: (step(state, ctrl), None), init(qpos), controls)[
+            0
+        ].qpos
+
+    run = jax.jit(episode if batch == 1 else jax.vmap(episode, 1))
+    inputs = jnp.asarray(controls[:, 0] if batch == 1 else controls)
+    return lambda: run(inputs).block_until_ready()
+
+
+def measure(settings: Settings, cases: list[Case]) -> dict[Case, tuple[float, float]]:
+    """Steps per second, and the seconds that the first call took."""
+    jax.config.update("jax_default_matmul_precision", "highest")
+    runs, first, times = {}, {}, {case: [] for case in cases}
+    for case in cases:
+        began = time.perf_counter()
+        runs[case] = prepare(settings.model, *case)
+        runs[case]()
+        first[case] = time.perf_counter() - began
+    for _ in range(settings.rounds):
+        for case, run in runs.items():
+            repeats, began = 1 + 63 // case[1], time.perf_counter()
+            for _ in range(repeats):
+                run()
+            times[case].append((time.perf_counter() - began) / repeats)
+    return {c: (c[1] * HOLD * CONTROLS / statistics.median(times[c]), first[c]) for c in cases}
+
+
+def peak_megabytes(path: pathlib.Path, batch: int) -> float:
+    sim = jr.Simulator(path)
+    qpos, controls = start_and_controls(sim.model, 1)
+    states = jax.vmap(sim.init)(np.tile(qpos, (batch, 1)))
+    jax.block_until_ready(jax.vmap(sim.step)(states, np.tile(controls[0], (batch, 1))))
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def in_new_process(cores: set[int], fn: Callable[..., Any], *args: Any) -> Any:
+    allowed, spawn = os.sched_getaffinity(0), multiprocessing.get_context("spawn")
+    os.sched_setaffinity(0, cores)
+    try:
+        with concurrent.futures.ProcessPoolExecutor(1, spawn) as pool:
+            return pool.submit(fn, *args).result()
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def main(settings: Settings) -> None:
+    cores, batch = os.sched_getaffinity(0), settings.batch
+    cases = [(engine, size) for engine in settings.engines for size in (1, batch)]
+    results = in_new_process({min(cores)}, measure, settings, cases)
+    print(
+        f"{'one core':18}{'batch':>7}{'steps/s':>14}{'vs ' + settings.engines[0]:>12}{'first call':>12}"
+    )
+    for (engine, size), (rate, first) in results.items():
+        ratio = rate / results[settings.engines[0], size][0]
+        print(f"{engine:18}{size:7}{rate:14,.0f}{ratio:11.2f}×{first:10.1f} s")
+    for faster, slower in (
+        ("hard", "hard+gradient"),
+        ("mjx", "hard, plain JAX"),
+        ("hard", "mjx"),
+        ("hard+gradient", "mjx+gradient"),
+    ):
+        if faster in settings.engines and slower in settings.engines:
+            ratios = [results[faster, size][0] / results[slower, size][0] for size in (1, batch)]
+            print(
+                f"{faster} over {slower}: {ratios[0]:.2f}× at batch 1, {ratios[1]:.2f}× at {batch}"
+            )
+    rate = in_new_process(cores, measure, settings, [("hard", batch)])["hard", batch][0]
+    print(
+        f"hard on {len(cores)} cores: {rate:,.0f} steps/s, {rate / results['hard', batch][0]:.2f}× one core"
+    )
+    peak = in_new_process(cores, peak_megabytes, settings.model, 65_536)
+    print(f"peak memory of a process that steps a batch of 65,536: {peak:,.0f} MB")
+
+
+if __name__ == "__main__":
+    main(tyro.cli(Settings, description=__doc__))

@@ -1,0 +1,89 @@
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import scipy.stats
+
+import jaxrobot as jr
+from jaxrobot.evaluation import record
+from jaxrobot.evaluation.statistics import wilson_interval
+from tests.evaluation.toys import Proportional, Reach
+
+
+def test_the_success_rate_is_the_one_in_closed_form():
+    result = jr.evaluate(Reach(), Proportional(), 0.5, episodes=4000)
+    low, high = result.success_interval
+    assert low < 0.1 / 0.9**10 < high
+    assert result.metrics["distance"] == pytest.approx(0.5 * 0.9**10, rel=0.03)
+    assert result.summary["endings"] == {"truncated": 4000}
+    assert (result.table["steps"] == 10).all()
+
+
+def test_an_episode_depends_only_on_the_seed_and_its_index():
+    env, policy = Reach(), Proportional()
+    few, many, other = (
+        jr.evaluate(env, policy, 0.5, n, seed).table for n, seed in ((3, 7), (700, 7), (700, 8))
+    )
+    np.testing.assert_array_equal(few["return"], many["return"][:3])
+    assert not np.isin(other["return"], many["return"]).any()
+    assert record(env, policy, 0.5, 10, episode=300, seed=7).reward.sum() == pytest.approx(
+        many["return"][300]
+    )
+
+
+def test_new_params_do_not_recompile():
+    class Counted(Proportional):
+        traces = 0
+
+        def init(self, key):
+            Counted.traces += 1
+            return 0
+
+    env, policy = Reach(), Counted()
+    rates = [jr.evaluate(env, policy, gain, 100).success_rate for gain in (0.0, 2.0)]
+    assert (Counted.traces, rates[1]) == (1, 1.0)
+
+
+def test_a_diverged_episode_is_a_failure_and_spares_the_others():
+    class Fragile(Proportional):
+        def act(self, gain, memory, obs):
+            return memory + 1, jnp.where((obs > 0) & (memory == 4), jnp.nan, -gain * obs), {}
+
+    sound, fragile = (
+        jr.evaluate(Reach(), policy, 2.0, 100).table for policy in (Proportional(), Fragile())
+    )
+    diverged = fragile["ending"] == "diverged"
+    assert 30 < diverged.sum() < 70
+    np.testing.assert_array_equal(fragile["success"], ~diverged)
+    np.testing.assert_array_equal(fragile["steps"], np.where(diverged, 5, 10))
+    np.testing.assert_array_equal(fragile["return"][~diverged], sound["return"][~diverged])
+    assert np.isfinite(fragile["distance"]).all()
+
+
+def test_endings():
+    runaway = jr.evaluate(Reach(), Proportional(), -1000.0, 20)
+    assert (runaway.summary["endings"], runaway.success_rate) == ({"terminated": 20}, 0)
+    assert jr.evaluate(Reach(), Proportional(), 1.0, 20, max_steps=3).summary["endings"] == {
+        "step_limit": 20
+    }
+
+
+def test_mistakes_are_named():
+    class Growing(Proportional):
+        def act(self, gain, memory, obs):
+            return jnp.zeros(2), obs, {}
+
+    for policy, options, message in [
+        (Proportional(), {"episodes": 0}, "episodes is 0"),
+        (Proportional(), {"seed": -1}, "seed is -1"),
+        (Growing(), {}, "structure and shapes"),
+    ]:
+        with pytest.raises(jr.InputError, match=message):
+            jr.evaluate(Reach(), policy, 1.0, **options)
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials"), [(0, 7), (1, 1), (59, 60), (1024, 1024), (14, 30)]
+)
+def test_wilson_interval_against_scipy(successes, trials):
+    expected = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
+    assert wilson_interval(successes, trials) == pytest.approx(tuple(expected))
