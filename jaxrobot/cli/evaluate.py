@@ -30,7 +30,7 @@ class Config:
     policy: str | None = None
     """module:name of a policy, or of a (policy, params) pair."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         check_positive(episodes=self.episodes)
         check_choice("engine", self.engine or ENGINES[0], ENGINES)
 

@@ -43,6 +43,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
             config: A TOML file of settings, such as a run's config.toml. Flags win over it.
             out: The run folder to write. By default, a new one under runs/.
         """
+        settings.check()
         module.run(settings, out)
 
     tyro.cli(

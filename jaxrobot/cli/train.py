@@ -42,7 +42,7 @@ class Config:
     episodes: int = 1024
     """Episodes in the final evaluation."""
 
-    def __post_init__(self) -> None:
+    def check(self) -> None:
         check_choice("task", self.task, envs.names())
         check_choice("algorithm", self.algorithm, ALGORITHMS)
         check_choice("gradient", self.gradient, GRADIENTS)

@@ -45,7 +45,7 @@ def read_text(path: pathlib.Path) -> str:
 
 
 def read_config(path: pathlib.Path, kind: type[Config]) -> Config:
-    """The defaults of a dataclass, with the file's values over them."""
+    """The defaults of a dataclass, with the file's values over them, after its own `check()`."""
     try:
         values = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -58,10 +58,12 @@ def read_config(path: pathlib.Path, kind: type[Config]) -> Config:
             values[name] = _convert(value, hints[name])
         except TypeError as expected:
             raise InputError(f"{path}: {name} is {value!r}, but must be {expected}.") from None
+    config = kind(**values)
     try:
-        return kind(**values)
+        getattr(config, "check", lambda: None)()
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    return config
 
 
 def _convert(value: Any, hint: Any) -> Any:

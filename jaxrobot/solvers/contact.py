@@ -14,6 +14,8 @@ from jaxrobot.solvers.laws import GRADIENTS, Coulomb, apply_gain, contact_law
 
 DEFAULT_RELAXATION = 0.01
 _MAX_ITERATIONS = 200
+_RESPONSE_SCALES = (1, 4, 0.3, 20, 0.05)
+_ACCEPTED = 30  # times the tolerance that Newton's method aims for, which rounding can deny it
 
 
 def solve_contact(
@@ -35,7 +37,7 @@ def solve_contact(
 
     Returns:
         (3n,) impulses, differentiable with respect to `A`, `b` and `mu`. Where the relaxed law
-        could not be solved, the derivative is zero.
+        could not be solved, the derivative is zero. `contact_residual` tells how exact they are.
     """
     check_choice("gradient", gradient, GRADIENTS)
     dtype = jnp.result_type(jnp.asarray(A), jnp.asarray(b), float)
@@ -47,6 +49,15 @@ def solve_contact(
     check_shape("mu", mu.shape, (b.size // 3,))
     relaxation = jnp.asarray(DEFAULT_RELAXATION if relaxation is None else relaxation, dtype)
     return _solve_compiled(gradient, A, b, mu, relaxation) if b.size else b
+
+
+def contact_residual(A: ArrayLike, b: ArrayLike, mu: ArrayLike, impulse: ArrayLike) -> jax.Array:
+    """By how much impulses miss the three laws, relative to the speeds in `b`."""
+    A, b, impulse = jnp.asarray(A), jnp.asarray(b), jnp.asarray(impulse)
+    law = _law("exact", A, b, jnp.broadcast_to(jnp.asarray(mu), (b.size // 3,)), jnp.zeros(()))
+    blocks = impulse.reshape(-1, 3), (jnp.sum(A * impulse, 1) + b).reshape(-1, 3)
+    projected = law.linearise(*blocks, newton.least_softness(b.dtype)).impulse
+    return jnp.max(jnp.abs(blocks[0] - projected) * law.response[:, None]) / _speed(b)
 
 
 def _law(
@@ -88,7 +99,21 @@ def _solve(
 ) -> jax.Array:
     with jax.default_matmul_precision("highest"):
         law = _law("exact", A, b, mu, relaxation)
-        found = _newton(law, A, b, jnp.zeros_like(b))
+
+        def attempt(carry: Any) -> Any:
+            """Another guess at the response takes another path through the contact modes."""
+            number, best = carry
+            scale = jnp.asarray(_RESPONSE_SCALES, b.dtype)[number]
+            found = _newton(law.replace(response=scale * law.response), A, b, jnp.zeros_like(b))
+            return number + 1, newton.better(found, best)
+
+        def unsolved(carry: Any) -> jax.Array:
+            return (carry[0] < len(_RESPONSE_SCALES)) & (carry[1].residual > _ACCEPTED)
+
+        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(_newton, law, A, b, b))
+        _, found = jax.lax.while_loop(
+            unsolved, attempt, (0, blank._replace(residual=blank.residual + jnp.inf))
+        )
         softness = newton.least_softness(b.dtype)
         return law.linearise(found.impulses[0], found.velocities[0], softness).impulse.ravel()
 
@@ -105,7 +130,7 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
         tangent, moved = jax.jvp(
             lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)
         )
-        converged = found.residual < 100
+        converged = found.residual < _ACCEPTED
         gain = jnp.where(converged, tangent.gain, 0)
         excess = moved.impulse - apply_gain(gain, (dA @ hard + db).reshape(-1, 3) - moved.velocity)
         return impulse, _change(A, gain, jnp.where(converged, excess, 0))

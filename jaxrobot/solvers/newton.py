@@ -82,12 +82,15 @@ def solve(
         extra, best = jax.lax.cond(
             count < _QUICK_STEPS,
             lambda: (0 * residual, best),
-            lambda: (annealed[count - _QUICK_STEPS], _better(latest, best)),
+            lambda: (annealed[count - _QUICK_STEPS], better(latest, best)),
         )
         extra = jnp.where(
             count < _QUICK_STEPS, jnp.minimum(0.3 * precision * residual, 0.003), extra
         )
-        return latest, model(impulses, velocities, least._replace(extra=extra)), best
+        guesses, gains = model(impulses, velocities, least._replace(extra=extra))
+        caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
+        guesses = jax.tree.map(lambda new, old: new + caution * (old - new), guesses, impulses)
+        return latest, (guesses, gains), best
 
     def unfinished(carry: Any) -> jax.Array:
         return (carry[0].residual > 1) & (carry[0].iterations < max_iterations)
@@ -98,10 +101,10 @@ def solve(
     latest, _, best = jax.lax.while_loop(
         unfinished, iterate, (start, model(impulses, velocities, least), start)
     )
-    return _better(latest, best)._replace(iterations=latest.iterations)
+    return better(latest, best)._replace(iterations=latest.iterations)
 
 
-def _better(latest: Solution, best: Solution) -> Solution:
+def better(latest: Solution, best: Solution) -> Solution:
     """The one with the smaller residual. NaN is never hidden behind the first guess."""
     keep = (best.residual < jnp.inf) & ~(latest.residual < best.residual)
     return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, latest)

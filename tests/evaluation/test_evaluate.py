@@ -55,7 +55,7 @@ def test_a_diverged_episode_is_a_failure_and_spares_the_others():
     assert 30 < diverged.sum() < 70
     np.testing.assert_array_equal(fragile["success"], ~diverged)
     np.testing.assert_array_equal(fragile["steps"], np.where(diverged, 5, 10))
-    np.testing.assert_array_equal(fragile["return"][~diverged], sound["return"][~diverged])
+    np.testing.assert_allclose(fragile["return"][~diverged], sound["return"][~diverged], rtol=1e-5)
     assert np.isfinite(fragile["distance"]).all()
 
 

@@ -27,7 +27,7 @@ def varied(x, k, table):
 
 
 ARGS = normal(45, 40, 3), integers(0, 20, 45), normal(20)
-EXPECTED = jax.vmap(varied, (0, 0, None))
+EXPECTED = jax.jit(jax.vmap(varied, (0, 0, None)))
 
 
 def planned():

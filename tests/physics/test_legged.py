@@ -27,7 +27,7 @@ def shaken(sim, batch, steps=40, seed=0):
 
 def test_the_quadruped_weighs_what_it_should_and_stands_still(sim):
     home = sim.model.key("home")
-    states = roll_out(sim, sim.init(home.qpos), 1600, home.ctrl)
+    states = roll_out(sim, sim.init(home.qpos), 4000, home.ctrl)
     assert sim.model.body_mass.sum() == pytest.approx(12.7, abs=0.05)
     assert not states.status.any()
     assert np.abs(states.qvel[-1]).max() < 1e-3

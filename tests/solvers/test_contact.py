@@ -136,6 +136,12 @@ def test_derivatives_are_finite_without_friction_or_relaxation():
         assert all(np.isfinite(x).all() for x in jax.vmap(fn)(A, b, np.zeros((100, 2))))
 
 
+def test_the_residual_tells_a_solution_from_a_guess():
+    A, b = 2 * np.eye(3), np.array([-2.0, 3, 4])
+    assert jr.solvers.contact_residual(A, b, 0.5, [1, -0.3, -0.4]) < 1e-6
+    assert jr.solvers.contact_residual(A, b, 0.5, [1, -0.4, -0.3]) > 0.01
+
+
 def test_nan_is_not_hidden():
     assert np.isnan(solve_contact(np.eye(3), [np.nan, 0, 0], 0.5)).any()
 

@@ -117,13 +117,15 @@ def build(schedule: Schedule, inputs: Rows, outputs: Rows, processor: Processor)
     return processor.machine().emit_object(module)
 
 
+@functools.cache
+def _linker() -> llvm.LLJIT:
+    """JITLink keeps an object's sections together, which its 32-bit offsets need."""
+    return llvm.create_lljit_compiler(host().machine(), use_jit_link=True)
+
+
 def register(name: str, code: bytes) -> None:
     """Load an object file from `build`, and make it the FFI target `name`."""
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host().machine())
-    engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-    engine.finalize_object()
-    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(
-        engine.get_function_address("handler")
-    )
-    _loaded.append((engine, code))
+    library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+    _loaded.append(linked := library.export_symbol("handler").link(_linker(), name))
+    handler = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(linked["handler"])
     jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(handler), platform="cpu")

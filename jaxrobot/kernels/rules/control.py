@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax.extend import core
 
@@ -27,11 +28,18 @@ CALLS = (
     "custom_vjp_call",
     "remat2",
     "checkpoint",
+    "composite",
+    "custom_vmap_call",
+    "call_hi_primitive",
 )
 
 
-def callee(equation: core.JaxprEqn) -> Any:
-    return equation.params.get("jaxpr") or equation.params["call_jaxpr"]
+def callee(equation: Any) -> Any:
+    params = equation.params
+    if equation.primitive.name == "call_hi_primitive":  # JAX defines it by simpler primitives
+        expand = functools.partial(equation.primitive.to_lojax, **params)
+        return jax.make_jaxpr(expand)(*(var.aval for var in equation.invars))
+    return next(params[name] for name in ("jaxpr", "call_jaxpr", "call") if name in params)
 
 
 @rule(*CALLS)
