@@ -12,10 +12,12 @@ import numpy as np
 from jaxrobot.errors import InputError
 from jaxrobot.geometry import quaternion
 from jaxrobot.physics._mjx import mjx, next_activation
+from jaxrobot.physics.collision import Bodies
 from jaxrobot.physics.model import is_enabled
 from jaxrobot.physics.state import Inputs, State
 
 Joint = mujoco.mjtJoint
+_POSE = ("qpos", "mocap_pos", "mocap_quat")
 
 
 class Smooth(NamedTuple):
@@ -43,7 +45,7 @@ def with_params(model: Any, params: dict[str, jax.Array]) -> Any:
 
 
 def with_state(data: Any, state: State, inputs: Inputs | None = None) -> Any:
-    fields = {"qpos": state.qpos, "qvel": state.qvel, "act": state.act}
+    fields = {name: getattr(state, name) for name in (*_POSE, "qvel", "act")}
     if inputs is not None:
         fields |= {name: getattr(inputs, name) for name in ("ctrl", "qfrc_applied", "xfrc_applied")}
     return data.replace(**{name: value for name, value in fields.items() if value is not None})
@@ -63,7 +65,7 @@ class Dynamics:
         bare.opt.solver = int(mujoco.mjtSolver.mjSOL_NEWTON)
         self.mjx_model, self._blank = put_model(bare)
         # Each is traced once, however many kernels use it.
-        self.kinematics, self.smooth = jax.jit(self._kinematics), jax.jit(self._smooth)
+        self._traced_kinematics, self.smooth = jax.jit(self._kinematics), jax.jit(self._smooth)
 
     @functools.cached_property
     def moved_by(self) -> np.ndarray:
@@ -74,15 +76,21 @@ class Dynamics:
             moved[body] = moved[model.body_parentid[body]] | (model.dof_bodyid == body)
         return moved
 
-    def _kinematics(self, qpos: jax.Array, params: dict[str, jax.Array]) -> Any:
+    def _kinematics(self, pose: dict[str, jax.Array], params: dict[str, jax.Array]) -> Any:
         model = with_params(self.mjx_model, params)
-        return mjx.com_pos(model, mjx.kinematics(model, self._blank.replace(qpos=qpos)))
+        return mjx.com_pos(model, mjx.kinematics(model, self._blank.replace(**pose)))
+
+    def kinematics(self, state: State, params: dict[str, jax.Array]) -> Any:
+        return self._traced_kinematics({name: getattr(state, name) for name in _POSE}, params)
+
+    def bodies(self, data: Any) -> Bodies:
+        arms = data.xpos - data.subtree_com[self.model.body_rootid]
+        spin = data.cvel[:, :3]
+        return Bodies(data.xpos, data.xmat, data.cvel[:, 3:] + jnp.cross(spin, arms), spin)
 
     def _smooth(self, state: State, inputs: Inputs) -> Smooth:
-        model, data = (
-            with_params(self.mjx_model, inputs.params),
-            self.kinematics(state.qpos, inputs.params),
-        )
+        model = with_params(self.mjx_model, inputs.params)
+        data = self.kinematics(state, inputs.params)
         data = with_state(data, state.replace(qpos=data.qpos), inputs)
         stages = mjx.tendon, mjx.crb, mjx.tendon_armature, mjx.transmission, mjx.fwd_velocity
         for stage in (*stages, mjx.fwd_actuation):
@@ -108,26 +116,48 @@ class Dynamics:
         derivative = mjx.deriv_smooth_vel(model, data)
         return 0.0 if derivative is None else -derivative
 
-    def jacobians(
-        self, data: Any, points: jax.Array, bodies: np.ndarray
-    ) -> tuple[jax.Array, jax.Array]:
-        """The linear and the angular Jacobian, each (n, 3, nv), of world points fixed to bodies."""
-        offsets = points - data.subtree_com[self.model.body_rootid[bodies]]
-        axes, moved = data.cdof[:, :3], self.moved_by[bodies][..., None]
-        linear = data.cdof[:, 3:] + jnp.cross(axes, offsets[:, None])
-        return jnp.where(moved, linear, 0).mT, jnp.where(moved, axes, 0).mT
+    def _moved(self, bodies: Any) -> jax.Array:
+        """`moved_by` for bodies that may be traced. One word holds the rows of 31 freedoms."""
+        words, bits = np.divmod(np.arange(self.model.nv), 31)
+        packed = np.add.reduceat(self.moved_by.astype(np.int32) << bits, np.flatnonzero(bits == 0), 1)
+        return jnp.asarray(packed, jnp.int32)[bodies][:, words] & (1 << bits).astype(np.int32) != 0
 
-    def integrate(self, qpos: jax.Array, displacement: jax.Array) -> jax.Array:
-        """`qpos` moved by a vector with the layout of `qvel`."""
+    def jacobians(self, data: Any, points: jax.Array, bodies: Any, bases: Any = None) -> tuple[jax.Array, jax.Array]:
+        """The linear and the angular Jacobian, each (n, 3, nv), of world points fixed to bodies.
+
+        With `bases`, they are relative to those bodies.
+        """
+        origins = data.subtree_com[self.model.body_rootid[self.model.dof_bodyid]]
+        axes, signs = data.cdof[:, :3], self._moved(bodies).astype(points.dtype)
+        if bases is not None:
+            signs -= self._moved(bases)
+        linear = data.cdof[:, 3:] + jnp.cross(axes, points[:, None] - origins)
+        return (signs[..., None] * linear).mT, (signs[..., None] * axes).mT
+
+    @functools.cached_property
+    def _layout(self) -> tuple[np.ndarray, ...]:
+        """Where the quaternions and the other coordinates are, in `qpos` and then in `qvel`."""
         model = self.model
         turning = np.isin(model.jnt_type, (Joint.mjJNT_FREE, Joint.mjJNT_BALL))
         skipped = 3 * (model.jnt_type[turning] == Joint.mjJNT_FREE)
         quaternions = (model.jnt_qposadr[turning] + skipped)[:, None] + np.arange(4)
         rotations = (model.jnt_dofadr[turning] + skipped)[:, None] + np.arange(3)
-        straight = np.setdiff1d(np.arange(model.nq), quaternions)
-        moved = qpos[straight] + displacement[np.setdiff1d(np.arange(model.nv), rotations)]
-        turned = quaternion.multiply(
-            qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations])
-        )
-        order = np.argsort(np.concatenate([straight, quaternions.ravel()]))
-        return jnp.concatenate([moved, turned.ravel()])[order]
+        straight = np.setdiff1d(np.arange(model.nq), quaternions), np.setdiff1d(np.arange(model.nv), rotations)
+        return quaternions, straight[0], rotations, straight[1]
+
+    def integrate(self, qpos: jax.Array, displacement: jax.Array) -> jax.Array:
+        """`qpos` moved by a vector with the layout of `qvel`."""
+        quaternions, positions, rotations, shifts = self._layout
+        turned = quaternion.multiply(qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations]))
+        return _interleave(qpos[positions] + displacement[shifts], turned, positions, quaternions)
+
+    def difference(self, qpos: jax.Array, origin: jax.Array) -> jax.Array:
+        """The displacement that moves `origin` to `qpos`."""
+        quaternions, positions, rotations, shifts = self._layout
+        turn = quaternion.multiply(quaternion.inverse(origin[quaternions]), qpos[quaternions])
+        return _interleave((qpos - origin)[positions], quaternion.to_rotation_vector(turn), shifts, rotations)
+
+
+def _interleave(first: jax.Array, second: jax.Array, *places: np.ndarray) -> jax.Array:
+    order = np.argsort(np.concatenate([place.ravel() for place in places]))
+    return jnp.concatenate([first, second.ravel()])[order]

@@ -1,29 +1,46 @@
 """The hard-contact step, and its relaxed derivative."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.flatten_util import ravel_pytree
 from jax.lax import stop_gradient
 
-from jaxrobot.physics.constraints import HARD, Constraints, Relaxation, Rows, precision
+from jaxrobot.physics import probes
+from jaxrobot.physics.collision import Collision
+from jaxrobot.physics.constraints import (
+    HARD,
+    ContactSource,
+    EqualitySource,
+    JointSource,
+    Located,
+    Relaxation,
+    Scene,
+    Source,
+)
+from jaxrobot.physics.constraints.joints import tendon_freedoms
 from jaxrobot.physics.dynamics import Dynamics, Smooth, with_params
-from jaxrobot.physics.state import Inputs, State, Status, status_of
+from jaxrobot.physics.state import Inputs, State, Status, flag, status_of
+from jaxrobot.physics.system import System, generalised
 from jaxrobot.solvers import elimination, newton
 from jaxrobot.solvers.derivatives import first_order_only, variation
 from jaxrobot.solvers.laws import apply_gain
+from jaxrobot.solvers.rows import fold
 
-_MAX_ITERATIONS = 100
 _PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
+_USABLE = 10  # times the tolerance: a relaxed solve that misses by more has its gradient cut
 
 
 class Warm(NamedTuple):
-    """The latest step's impulses, for each kind of row, and its change of velocity."""
+    """The latest step's impulses, for each source of rows, and its change of velocity."""
 
-    impulses: list[jax.Array]
+    memories: list[Any]
     change: jax.Array
+    probes: jax.Array
 
     def packed(self) -> jax.Array:
         """One array, since XLA pays for each one that a kernel takes."""
@@ -31,131 +48,113 @@ class Warm(NamedTuple):
 
 
 class HardEngine:
-    def __init__(self, dynamics: Dynamics, gradient: str, fuse: Callable[[Any], Any]) -> None:
-        self._dynamics, self._gradient = dynamics, gradient
-        self.constraints = Constraints(dynamics)
-        self._levels = elimination.levels(dynamics.moved_by[dynamics.model.dof_bodyid])
-        forward, relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
+    def __init__(
+        self, dynamics: Dynamics, collision: Collision, gradient: str, offset: float, fuse: Callable[[Any], Any]
+    ) -> None:
+        self._dynamics, self._gradient, self._offset = dynamics, gradient, offset
+        self.contacts = [ContactSource(dynamics, pool) for pool in collision.pools]
+        others = JointSource(dynamics), EqualitySource(dynamics)
+        self._sources: list[Source] = [*self.contacts, *(source for source in others if source.shape[0])]
+        tendons = tendon_freedoms(dynamics.model).astype(int)
+        patterns = dynamics.moved_by[dynamics.model.dof_bodyid], tendons.T @ tendons > 0
+        self._order = elimination.levels(np.any([*patterns, *(s.coupled for s in self._sources)], 0))
+        forward, self.relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
         self.step = jax.custom_jvp(lambda state, inputs, _relaxation: forward(state, inputs))
 
         @self.step.defjvp
         def derivative(primals: Any, tangents: Any) -> tuple[State, State]:
             after = self.step(*primals)
-            (state, inputs, relaxation), fixed = first_order_only((primals, after))
-            _, moved = jax.jvp(
-                lambda state, inputs: relaxed(state, inputs, relaxation, fixed),
-                (state, inputs),
-                tangents[:2],
-            )
-            return after, moved
+            (state, inputs, amount), fixed = first_order_only((primals, after))
+            relaxed = functools.partial(self.relaxed, amount=amount, after=fixed)
+            return after, jax.jvp(relaxed, (state, inputs), tangents[:2])[1]
 
     def initial_memory(self) -> jax.Array:
         return self._blank().packed()
 
     def _blank(self) -> Warm:
-        contacts, joints = len(self.constraints.collision.geoms), len(self.constraints.dofs)
-        return Warm(
-            [jnp.zeros((contacts, 3)), jnp.zeros((joints, 1))], jnp.zeros(self._dynamics.model.nv)
-        )
+        memories = [source.blank() for source in self._sources]
+        return Warm(memories, jnp.zeros(self._dynamics.model.nv), jnp.zeros(probes.SIZE))
 
     def unpack(self, state: State) -> Warm:
         return ravel_pytree(self._blank())[1](state.warm)
 
-    def _problem(
-        self, state: State, inputs: Inputs, relaxation: Relaxation
-    ) -> tuple[Smooth, list[Rows]]:
+    def scene(self, state: State, inputs: Inputs, relaxation: Relaxation = HARD) -> tuple[Smooth, Scene]:
         smooth = self._dynamics.smooth(state.replace(warm=None), inputs)
-        model = with_params(self._dynamics.mjx_model, inputs.params)
-        return smooth, self.constraints.rows(model, smooth, relaxation)
+        model, step = with_params(self._dynamics.mjx_model, inputs.params), self._dynamics.timestep
+        return smooth, Scene(model, smooth.data, smooth.inertia, frozenset(inputs.params), step, relaxation)
 
-    def _respond(
-        self, smooth: Smooth, rows: Sequence[Rows], gains: newton.Blocks, imbalance: jax.Array
-    ) -> jax.Array:
-        """The change of velocity that removes an imbalance of momentum."""
-        matrix = smooth.inertia
-        for row, gain in zip(rows, gains, strict=True):
-            matrix += jnp.einsum("nia,nib->ab", row.jacobian, gain @ row.jacobian)
-        return elimination.solve(matrix, imbalance, self._levels)
+    def _recall(self, scene: Scene, warm: Warm, located: Sequence[Located]) -> list[jax.Array]:
+        groups = zip(self._sources, warm.memories, located, strict=True)
+        return [source.recall(scene, memory, place) for source, memory, place in groups]
 
-    def _solve(
-        self,
-        smooth: Smooth,
-        rows: Sequence[Rows],
-        qvel: jax.Array,
-        change: jax.Array,
-        impulses: newton.Blocks,
-    ) -> newton.Solution:
-        def respond(change: jax.Array, guesses: newton.Blocks, gains: newton.Blocks) -> Any:
-            correction = self._respond(
-                smooth, rows, gains, _imbalance(smooth, rows, change, guesses)
-            )
-            return change + correction, [row.jacobian @ correction for row in rows]
+    def _remember(self, scene: Scene, impulses: Sequence[jax.Array], located: Sequence[Located]) -> list[Any]:
+        groups = zip(self._sources, impulses, located, strict=True)
+        return [source.remember(scene, impulse, place) for source, impulse, place in groups]
 
-        laws, velocities = [row.law for row in rows], [row.velocity(qvel + change) for row in rows]
-        return newton.solve(
-            laws, respond, change, impulses, velocities, precision(qvel.dtype), _MAX_ITERATIONS
-        )
+    def _moved(self, state: State, smooth: Smooth, qvel: jax.Array, warm: Warm) -> State:
+        qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
+        return state.replace(qpos=qpos, qvel=qvel, act=smooth.act, warm=warm.packed())
 
     def _hard_step(self, state: State, inputs: Inputs) -> State:
-        smooth, rows = self._problem(state, inputs, HARD)
-        warm = self.unpack(state)
+        smooth, scene = self.scene(state, inputs)
+        warm, located = self.unpack(state), [source.locate(scene) for source in self._sources]
+        system = System(scene, smooth.impulse, self._sources, located, self._order)
         change = _PERSISTENCE * warm.change
-        impulses = [
-            row.law.anticipate(impulse, row.velocity(state.qvel + change))
-            for row, impulse in zip(rows, warm.impulses, strict=True)
-        ]
-        found = self._solve(smooth, rows, state.qvel, change, impulses)
-        qvel = state.qvel + found.unknowns
-        qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        status = status_of(qpos, qvel) | jnp.where(
-            found.residual > 1, Status.NOT_CONVERGED.value, 0
-        )
-        residual = found.residual * (precision(qvel.dtype) * self.constraints.speed)
-        warm = Warm(list(found.impulses), found.unknowns)
-        return State(qpos, qvel, smooth.act, status, residual, warm.packed())
+        found = system.solve(change, system.points(state.qvel + change, self._recall(scene, warm, located), True))
+        memories = self._remember(scene, [point.impulse for point in found.points], located)
+        after = self._moved(state, smooth, state.qvel + found.unknowns, Warm(memories, found.unknowns, jnp.zeros(probes.SIZE)))
+        status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
+        for place in located:
+            status |= flag(place.overflowed, Status.OVERFLOW)
+        import os
+        if os.environ.get("IT"): return after.replace(status=status, residual=found.iterations*1.)
+        return after.replace(status=status, residual=found.residual * (scene.precision * scene.speed))
 
     def _relaxed_step(self, state: State, inputs: Inputs, amount: jax.Array, after: State) -> State:
-        """`after`, with the derivative of the momentum balance under the relaxed laws' tangents."""
-        smooth, rows = self._problem(state, inputs, Relaxation(self._gradient, amount))
-        fixed_smooth, fixed_rows, qvel = stop_gradient((smooth, rows, state.qvel))
-        impulses, change = self.unpack(after)
-        point, converged = (impulses, [row.velocity(after.qvel) for row in fixed_rows]), True
+        """`after`, with the derivative of the momentum balance under the relaxed laws' tangents.
+
+        Its status also tells whether that derivative could be found.
+        """
+        smooth, scene = self.scene(state, inputs, Relaxation(self._gradient, amount, self._offset))
+        solved = self.unpack(after)
+        located = [s.locate(scene, memory) for s, memory in zip(self._sources, solved.memories, strict=True)]
+        fixed_scene = scene._replace(**{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia")})
+        fixed_places = [place._replace(items=stop_gradient(place.items)) for place in located]
+        system = System(fixed_scene, stop_gradient(smooth.impulse), self._sources, fixed_places, self._order)
+        impulses = self._recall(fixed_scene, solved, fixed_places)
+        points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())
         if self._gradient != "exact":
-            found = self._solve(fixed_smooth, fixed_rows, qvel, change, impulses)
-            point, converged = (found.impulses, found.velocities), found.residual <= 1
-        tangents = newton.linearise(
-            [row.law for row in rows], *point, newton.least_softness(qvel.dtype)
-        )
-        gains = [stop_gradient(tangent.gain) for tangent in tangents]
-        moved_qvel = after.qvel + variation(state.qvel)
-        shifts = [
-            variation(tangent.impulse)
-            - apply_gain(gain, variation(row.velocity(moved_qvel) - tangent.velocity))
-            for row, tangent, gain in zip(rows, tangents, gains, strict=True)
-        ]
-        imbalance = _imbalance(smooth, rows, change, jax.tree.map(jnp.add, impulses, shifts))
-        correction = self._respond(fixed_smooth, fixed_rows, gains, variation(imbalance))
-        impulses = [
-            impulse + shift - apply_gain(gain, row.jacobian @ correction)
-            for impulse, shift, gain, row in zip(impulses, shifts, gains, fixed_rows, strict=True)
-        ]
-        qvel = moved_qvel + correction
-        qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
-        moved = {
-            "qpos": qpos,
-            "qvel": qvel,
-            "act": smooth.act,
-            "warm": Warm(impulses, change).packed(),
-        }
-        return after.replace(
-            **{k: jnp.where(converged, x, getattr(after, k)) for k, x in moved.items()}
-        )
+            found = system.solve(solved.change, points)
+            usable, residual = found.residual <= _USABLE, found.residual
+            points = jax.lax.cond(usable, lambda: found.points, lambda: jax.tree.map(jnp.copy, points))
+        failed, cut = ~(residual <= 1), ~(residual <= _USABLE)
+
+        qvel, imbalance, lines = after.qvel + variation(state.qvel), smooth.impulse - smooth.inertia @ solved.change, []
+        for source, place, impulse, point in zip(self._sources, located, impulses, points, strict=True):
+            vary = functools.partial(_vary, scene, source, qvel)
+            line, imbalance = fold(place.count, vary, (place.items, impulse, point), imbalance)
+            lines.append(line)
+        correction = system.respond(stop_gradient(lines), variation(imbalance))
+
+        def settle(inputs: Any, _: None) -> tuple[jax.Array, None]:
+            line, jacobian = inputs
+            return line.impulse - apply_gain(line.gain, jacobian @ correction), None
+
+        groups = zip(system.counts, lines, system.rows, strict=True)
+        impulses = [fold(count, settle, (line, rows.jacobian))[0] for count, line, rows in groups]
+        warm = solved._replace(memories=self._remember(scene, impulses, located))
+        moved = self._moved(state, smooth, qvel + correction, warm)
+        kept = {name: jnp.where(cut, getattr(after, name), getattr(moved, name)) for name in ("qpos", "qvel", "act", "warm")}
+        kept["warm"] = kept["warm"].at[-probes.SIZE :].set(probes.advance(state.warm, failed, cut))
+        status = after.status | flag(failed, Status.NEWTON_FAILED) | flag(cut, Status.GRADIENT_CUT)
+        return state.replace(**kept, status=status, residual=after.residual)
 
 
-def _imbalance(
-    smooth: Smooth, rows: Sequence[Rows], change: jax.Array, impulses: newton.Blocks
-) -> jax.Array:
-    imbalance = smooth.impulse - smooth.inertia @ change
-    for row, impulse in zip(rows, impulses, strict=True):
-        imbalance += jnp.einsum("nia,ni->a", row.jacobian, impulse)
-    return imbalance
+def _vary(scene: Scene, source: Source, qvel: jax.Array, inputs: Any, imbalance: jax.Array) -> tuple[newton.Line, jax.Array]:
+    """The hard impulses, moving as the relaxed law's tangent does while the change stays fixed."""
+    items, impulse, point = inputs
+    rows = source.rows(scene, items)
+    tangent = rows.law.linearise(*point, newton.least_softness(qvel.dtype))
+    gain = stop_gradient(tangent.gain)
+    impulse += variation(tangent.impulse) - apply_gain(gain, variation(rows.velocity(qvel) - tangent.velocity))
+    return newton.Line(impulse, gain), imbalance + generalised(rows.jacobian, impulse)

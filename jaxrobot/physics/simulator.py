@@ -1,7 +1,8 @@
 """`Simulator`: a MuJoCo model as pure, fused and differentiable functions of one episode."""
 
+import functools
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +11,14 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxrobot import kernels
-from jaxrobot.errors import InputError, check_choice, check_shape
-from jaxrobot.physics._mjx import mjx
+from jaxrobot.errors import InputError, check_choice, check_positive, check_shape
+from jaxrobot.geometry import Shape
+from jaxrobot.physics import queries
+from jaxrobot.physics.collision import Collision
 from jaxrobot.physics.dynamics import Dynamics
 from jaxrobot.physics.hard import HardEngine
 from jaxrobot.physics.model import ModelSource, load_model
+from jaxrobot.physics.queries import Contacts, Frames
 from jaxrobot.physics.soft import SoftEngine
 from jaxrobot.physics.state import Inputs, State, status_of
 from jaxrobot.solvers.laws import GRADIENTS
@@ -33,36 +37,16 @@ PARAMETERS = (
     "geom_friction",
     "gravity",
     "jnt_stiffness",
+    "pair_friction",
 )
 
 Params = Mapping[str, ArrayLike] | None
 
 
-class Frames(NamedTuple):
-    """Bodies or sites in the world frame, in MuJoCo's order. `jacobian @ qvel` is the velocity."""
-
-    position: jax.Array  # (n, 3)
-    rotation: jax.Array  # (n, 3, 3)
-    linear_velocity: jax.Array  # (n, 3)
-    angular_velocity: jax.Array  # (n, 3)
-    linear_jacobian: jax.Array  # (n, 3, nv)
-    angular_jacobian: jax.Array  # (n, 3, nv)
-
-
-class Contacts(NamedTuple):
-    """Points where two geoms touch or nearly do, in the world frame."""
-
-    geoms: jax.Array  # (n, 2)
-    gap: jax.Array  # (n,)
-    position: jax.Array  # (n, 3)
-    normal: jax.Array  # (n, 3), from the first geom to the second
-    impulse: jax.Array  # (n, 3), on the second geom during the latest step
-
-
 def _as_plain_jax(fn: Any) -> Any:
-    def precise(*args: Any) -> Any:
+    def precise(*args: Any, **kwargs: Any) -> Any:
         with jax.default_matmul_precision("highest"):
-            return fn(*args)
+            return fn(*args, **kwargs)
 
     return jax.jit(precise)
 
@@ -75,7 +59,11 @@ class Simulator:
         gradient: how derivatives see contact: "cone", "signorini" or "exact". It never changes
             a trajectory.
         relaxation: the central path's energy, in units of (m·g·h/4)² times a body's inverse mass.
+        offset: δ, added to the normal velocities in the relaxed solve only, in units of the speed
+            that an impulse of m·g·h/4 gives a contact.
         engine: "hard" for Coulomb contact, or "mjx" for MJX's soft contact and its own gradient.
+        shapes: signed-distance shapes that replace geoms, by the geom's name.
+        slots: how many contacts of each `condim` can be near at once. By default 2·nv + 12.
         fused: False runs the same functions as plain JAX, as a TPU does.
     """
 
@@ -85,7 +73,10 @@ class Simulator:
         gradient: str = "cone",
         *,
         relaxation: float | None = None,
+        offset: float = 0.0,
         engine: str = "hard",
+        shapes: Mapping[str, Shape] | None = None,
+        slots: int | None = None,
         fused: bool = True,
     ) -> None:
         check_choice("gradient", gradient, GRADIENTS)
@@ -95,42 +86,66 @@ class Simulator:
             raise InputError(f"relaxation is {relaxation}, but must be finite and not negative.")
         self.model: mujoco.MjModel = load_model(model)
         self.gradient, self.engine = gradient, engine
+        self.slots = 2 * self.model.nv + 12 if slots is None else slots
+        check_positive(slots=self.slots)
         self._dynamics = Dynamics(self.model)
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
         fuse = kernels.fuse if fused else _as_plain_jax
-        self._engine = (
-            HardEngine(self._dynamics, gradient, fuse)
-            if engine == "hard"
-            else SoftEngine(self.model, fuse)
-        )
+        self._query = functools.cache(lambda *call: _as_plain_jax(functools.partial(*call)))
+        self._engine: HardEngine | SoftEngine
+        if engine == "hard":
+            collision = Collision(self.model, shapes or {}, self.slots)
+            offset = 0.0 if gradient == "exact" else offset
+            self._engine = HardEngine(self._dynamics, collision, gradient, offset, fuse)
+        elif shapes:
+            raise InputError('Only engine="hard" takes `shapes`.')
+        else:
+            self._engine = SoftEngine(self.model, fuse)
         self._step = jax.jit(self._engine.step)
 
     @property
     def timestep(self) -> float:
         return self._dynamics.timestep
 
+    @property
+    def _hard(self) -> HardEngine:
+        if not isinstance(self._engine, HardEngine):
+            raise InputError('Only engine="hard" reports on its contacts.')
+        return self._engine
+
     def _array(self, name: str, value: Any, shape: tuple[int, ...]) -> jax.Array:
+        if jax.dtypes.canonicalize_dtype(float) != self._dtype:
+            raise InputError(f"This simulator was made in {self._dtype}. Set jax_enable_x64 before making one.")
         array = jnp.asarray(value, self._dtype)
         check_shape(name, array.shape, shape)
         return array
 
-    def _params(self, params: Params) -> dict[str, jax.Array]:
-        checked = {}
+    def _checked(self, state: State) -> State:
+        model = self.model
+        shapes = {"qpos": (model.nq,), "qvel": (model.nv,), "act": (model.na,)}
+        shapes |= {"mocap_pos": (model.nmocap, 3), "mocap_quat": (model.nmocap, 4)}
+        return state.replace(**{k: self._array(k, getattr(state, k), shape) for k, shape in shapes.items()})
+
+    def _inputs(self, ctrl: Any = None, params: Params = None, **forces: Any) -> Inputs:
+        model, checked = self.model, {}
         for name, value in (params or {}).items():
             check_choice("parameter", name, PARAMETERS)
-            default = getattr(self.model.opt if name == "gravity" else self.model, name)
-            checked[name] = self._array(name, value, default.shape)
-        return checked
+            shape = getattr(model.opt if name == "gravity" else model, name).shape
+            checked[name] = self._array(name, value, shape)
+        shapes = {"qfrc_applied": (model.nv,), "xfrc_applied": (model.nbody, 6)}
+        forces = {k: self._array(k, value, shapes[k]) for k, value in forces.items() if value is not None}
+        return Inputs(self._array("ctrl", np.zeros(model.nu) if ctrl is None else ctrl, (model.nu,)), checked, **forces)
+
+    def _amount(self, relaxation: ArrayLike | None) -> jax.Array:
+        return self._array("relaxation", self.relaxation if relaxation is None else relaxation, ())
 
     def init(self, qpos: ArrayLike | None = None, qvel: ArrayLike | None = None) -> State:
         """A state, by default at rest in the model's `qpos0`."""
-        model = self.model
-        qpos = self._array("qpos", model.qpos0 if qpos is None else qpos, (model.nq,))
-        qvel = self._array("qvel", np.zeros(model.nv) if qvel is None else qvel, (model.nv,))
-        act, residual = jnp.zeros(model.na, self._dtype), jnp.zeros((), self._dtype)
-        return State(
-            qpos, qvel, act, status_of(qpos, qvel), residual, self._engine.initial_memory()
-        )
+        model, mocap = self.model, self.model.body_mocapid >= 0
+        given: Any = model.qpos0 if qpos is None else qpos, np.zeros(model.nv) if qvel is None else qvel
+        rest: Any = np.zeros(model.na), model.body_pos[mocap], model.body_quat[mocap]
+        state = self._checked(State(*given, *rest, jnp.int32(0), jnp.zeros(()), self._engine.initial_memory()))
+        return state.replace(status=status_of(state.qpos, state.qvel))
 
     def step(
         self,
@@ -145,64 +160,69 @@ class Simulator:
         """Advance by one timestep. Every array may be traced, and all but the last differentiated.
 
         Args:
-            state: from `init` or an earlier step.
+            state: from `init` or an earlier step. Move mocap bodies with `state.replace`.
             ctrl: (nu,), zero by default.
             params: model fields that replace the model's own, such as `{"body_mass": mass}`.
             qfrc_applied: (nv,) generalised forces.
             xfrc_applied: (nbody, 6) world forces and torques at the bodies' centres of mass.
             relaxation: replaces the simulator's own, for annealing.
         """
-        model = self.model
-        inputs = Inputs(
-            self._array("ctrl", np.zeros(model.nu) if ctrl is None else ctrl, (model.nu,)),
-            self._params(params),
-            None
-            if qfrc_applied is None
-            else self._array("qfrc_applied", qfrc_applied, (model.nv,)),
-            None
-            if xfrc_applied is None
-            else self._array("xfrc_applied", xfrc_applied, (model.nbody, 6)),
-        )
-        amount = self._array(
-            "relaxation", self.relaxation if relaxation is None else relaxation, ()
-        )
-        return self._step(self._checked(state), inputs, amount)
+        inputs = self._inputs(ctrl, params, qfrc_applied=qfrc_applied, xfrc_applied=xfrc_applied)
+        return self._step(self._checked(state), inputs, self._amount(relaxation))
 
-    def _checked(self, state: State) -> State:
-        return state.replace(
-            qpos=self._array("state.qpos", state.qpos, (self.model.nq,)),
-            qvel=self._array("state.qvel", state.qvel, (self.model.nv,)),
-        )
+    def displace(self, state: State, tangent: ArrayLike) -> State:
+        """The state moved along a tangent vector: a displacement (nv), qvel (nv) and act (na)."""
+        nv = self.model.nv
+        shift, qvel, act = jnp.split(self._array("tangent", tangent, (2 * nv + self.model.na,)), [nv, 2 * nv])
+        qpos = self._dynamics.integrate(state.qpos, shift)
+        return state.replace(qpos=qpos, qvel=state.qvel + qvel, act=state.act + act)
 
-    def _frames(self, state: State, position: str, rotation: str, bodies: np.ndarray) -> Frames:
-        data = self._dynamics.kinematics(self._checked(state).qpos, {})
-        linear, angular = self._dynamics.jacobians(data, getattr(data, position), bodies)
-        velocities = (jnp.sum(jacobian * state.qvel, -1) for jacobian in (linear, angular))
-        return Frames(
-            getattr(data, position), getattr(data, rotation), *velocities, linear, angular
-        )
+    def difference(self, state: State, origin: State) -> jax.Array:
+        """The tangent vector that moves `origin` to `state`."""
+        shift = self._dynamics.difference(state.qpos, origin.qpos)
+        return jnp.concatenate([shift, state.qvel - origin.qvel, state.act - origin.act])
+
+    def jacobians(
+        self, state: State, ctrl: ArrayLike | None = None, params: Params = None, *, relaxation: ArrayLike | None = None
+    ) -> tuple[jax.Array, jax.Array]:
+        """A step's derivatives by the state and by `ctrl`, in the coordinates of `displace`.
+
+        The columns are the lanes of one kernel call. Under `vmap`, so are all the episodes'.
+        """
+
+        def advance(tangent: jax.Array, ctrl: jax.Array) -> jax.Array:
+            after = self.step(self.displace(state, tangent), ctrl, params, relaxation=relaxation)
+            return self.difference(after, jax.lax.stop_gradient(after))
+
+        zero = jnp.zeros(2 * self.model.nv + self.model.na)
+        return jax.jacfwd(advance, (0, 1))(zero, self._inputs(ctrl).ctrl)
+
+    def gradient_status(
+        self, state: State, ctrl: ArrayLike | None = None, params: Params = None, *, relaxation: ArrayLike | None = None
+    ) -> jax.Array:
+        """The `Status` of a step, with the bits that tell whether its derivative was found."""
+        arguments = self._checked(state), self._inputs(ctrl, params), self._amount(relaxation)
+        return self._hard.relaxed(*arguments, self._step(*arguments)).status
 
     def bodies(self, state: State) -> Frames:
         """The bodies' frames. Inside `fuse`, only the parts that are used cost anything."""
-        return self._frames(state, "xpos", "xmat", np.arange(self.model.nbody))
+        return self._query(queries.frames, self._dynamics, "")(self._checked(state))
 
     def sites(self, state: State) -> Frames:
         """The sites' frames."""
-        return self._frames(state, "site_xpos", "site_xmat", self.model.site_bodyid)
+        return self._query(queries.frames, self._dynamics, "site_")(self._checked(state))
 
     def mass_matrix(self, state: State, params: Params = None) -> jax.Array:
         """(nv, nv), with armature."""
-        inputs = Inputs(jnp.zeros(self.model.nu, self._dtype), self._params(params))
-        data = self._dynamics.smooth(self._checked(state).replace(warm=None), inputs).data
-        return mjx.full_m(self._dynamics.mjx_model, data)
+        return self._query(queries.mass_matrix, self._dynamics)(self._checked(state), self._inputs(None, params))
 
     def contacts(self, state: State) -> Contacts:
-        """The hard engine's contacts."""
-        if not isinstance(self._engine, HardEngine):
-            raise InputError('Only engine="hard" reports contacts.')
-        collision = self._engine.constraints.collision
-        found = collision.find(self._dynamics.mjx_model, self._dynamics.kinematics(state.qpos, {}))
-        impulse = jnp.sum(self._engine.unpack(state).impulses[0][..., None] * found.frame, 1)
-        return Contacts(
-            jnp.asarray(collision.geoms), found.gap, found.position, found.frame[:, 0], impulse
-        )
+        """The contacts that are near now, with the impulses of the step that led here."""
+        return self._query(queries.contacts, self._hard)(self._checked(state), self._inputs())
+
+    def contact_problem(self, state: State, ctrl: ArrayLike | None = None) -> tuple[jax.Array, ...]:
+        """A, b and μ for `solve_contact`: the next step's contacts, without other constraints."""
+        pools = [source.pool for source in self._hard.contacts]
+        if [(pool.is_fixed, pool.rows) for pool in pools] != [(True, 3)]:
+            raise InputError("Only a model with at most 12 contacts, all of condim 3, has a dense problem.")
+        return self._query(queries.contact_problem, self._hard)(self._checked(state), self._inputs(ctrl))

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 
+from jaxrobot.physics import probes
 from jaxrobot.physics._mjx import mjx
 from jaxrobot.physics.dynamics import put_model, with_params, with_state
 from jaxrobot.physics.state import Inputs, State, status_of
@@ -18,13 +19,14 @@ class SoftEngine:
         self._fused = fuse(self._soft_step)
 
     def initial_memory(self) -> jax.Array:
-        return self._blank.qacc_warmstart
+        return jnp.zeros(self._model.nv + probes.SIZE)
 
     def step(self, state: State, inputs: Inputs, _relaxation: jax.Array) -> State:
         return self._fused(state, inputs)
 
     def _soft_step(self, state: State, inputs: Inputs) -> State:
-        data = with_state(self._blank, state, inputs).replace(qacc_warmstart=state.warm)
+        data = with_state(self._blank, state, inputs).replace(qacc_warmstart=state.warm[: -probes.SIZE])
         data = mjx.step(with_params(self._model, inputs.params), data)
-        status, residual = status_of(data.qpos, data.qvel), jnp.zeros_like(state.residual)
-        return State(data.qpos, data.qvel, data.act, status, residual, data.qacc_warmstart)
+        warm = jnp.pad(data.qacc_warmstart, (0, probes.SIZE))
+        status = status_of(data.qpos, data.qvel)
+        return state.replace(qpos=data.qpos, qvel=data.qvel, act=data.act, status=status, warm=warm)

@@ -13,11 +13,17 @@ class Status(enum.IntFlag):
 
     NON_FINITE = 1
     NOT_CONVERGED = 2
+    OVERFLOW = 4  # more contacts were near than there are slots, and the furthest were left out
+    NEWTON_FAILED = 8  # this and the next come only from `Simulator.gradient_status`
+    GRADIENT_CUT = 16
+
+
+def flag(condition: jax.Array | bool, bit: Status) -> jax.Array:
+    return jnp.where(condition, bit.value, 0).astype(jnp.int32)
 
 
 def status_of(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
-    finite = jnp.isfinite(qpos.sum() + qvel.sum())
-    return jnp.where(finite, 0, Status.NON_FINITE.value).astype(jnp.int32)
+    return flag(~jnp.isfinite(qpos.sum() + qvel.sum()), Status.NON_FINITE)
 
 
 @struct.dataclass
@@ -33,6 +39,8 @@ class State:
     qpos: jax.Array
     qvel: jax.Array
     act: jax.Array
+    mocap_pos: jax.Array
+    mocap_quat: jax.Array
     status: jax.Array
     residual: jax.Array
     warm: Any

@@ -1,6 +1,7 @@
 """Hard frictional contact on a dense matrix, with a choice of derivative."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,8 +12,10 @@ from jaxrobot.errors import InputError, check_choice, check_shape
 from jaxrobot.solvers import newton
 from jaxrobot.solvers.derivatives import first_order_only
 from jaxrobot.solvers.laws import GRADIENTS, Coulomb, apply_gain, contact_law
+from jaxrobot.solvers.rows import Rows
 
 DEFAULT_RELAXATION = 0.01
+_ALL = newton.Safeguards()
 _MAX_ITERATIONS = 200
 _RESPONSE_SCALES = (1, 4, 0.3, 20, 0.05)
 _ACCEPTED = 30  # times the tolerance that Newton's method aims for, which rounding can deny it
@@ -83,14 +86,16 @@ def _change(A: jax.Array, gain: jax.Array, excess: jax.Array) -> jax.Array:
     return jnp.linalg.solve(jnp.eye(len(A), dtype=A.dtype) + coupling, excess.ravel())
 
 
-def _newton(law: Coulomb, A: jax.Array, b: jax.Array, start: jax.Array) -> newton.Solution:
-    def respond(impulse: jax.Array, guesses: newton.Blocks, gains: newton.Blocks) -> Any:
-        change = _change(A, gains[0], guesses[0].ravel() - impulse)
-        return impulse + change, [(A @ change).reshape(-1, 3)]
+def _newton(
+    law: Coulomb, A: jax.Array, b: jax.Array, start: jax.Array, safeguards: newton.Safeguards = _ALL
+) -> newton.Solution:
+    def respond(impulse: jax.Array, lines: Sequence[newton.Line]) -> jax.Array:
+        return _change(A, lines[0].gain, lines[0].impulse.ravel() - impulse)
 
-    blocks = [start.reshape(-1, 3)], [(A @ start + b).reshape(-1, 3)]
+    rows = Rows(law, A.reshape(-1, 3, len(A)), b.reshape(-1, 3))
+    point = newton.Point(start.reshape(-1, 3), rows.velocity(start))
     precision = jnp.minimum(law.tolerance[0] / _speed(b), 1e-4)
-    return newton.solve([law], respond, start, *blocks, precision, _MAX_ITERATIONS)
+    return newton.solve([rows], [None], respond, start, [point], precision, _MAX_ITERATIONS, safeguards)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -115,7 +120,7 @@ def _solve(
             unsolved, attempt, (0, blank._replace(residual=blank.residual + jnp.inf))
         )
         softness = newton.least_softness(b.dtype)
-        return law.linearise(found.impulses[0], found.velocities[0], softness).impulse.ravel()
+        return law.linearise(*found.points[0], softness).impulse.ravel()
 
 
 @_solve.defjvp
@@ -126,7 +131,7 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
     with jax.default_matmul_precision("highest"):
         law = _law(gradient, A, b, mu, relaxation)
         found = _newton(law, A, b, hard)
-        point = found.impulses[0], found.velocities[0], newton.least_softness(b.dtype)
+        point = *found.points[0], newton.least_softness(b.dtype)
         tangent, moved = jax.jvp(
             lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)
         )

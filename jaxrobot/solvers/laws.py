@@ -83,6 +83,8 @@ def _cone_gain(
 ) -> jax.Array:
     """A gain from its parts in the normal, along the tangential `direction`, and across it."""
     size = len(direction)
+    if not size:
+        return normal[None, None]
     outer = jnp.triu(jnp.outer((along - across) * direction, direction))
     tangential = outer + jnp.triu(outer, 1).T + across * jnp.eye(size, dtype=direction.dtype)
     top = jnp.concatenate([normal[None], row * direction])
@@ -206,6 +208,22 @@ class Bounded:
         gain = mass * _soft_gain(slope, softness.amount(_JOINT_SOFTNESS), width)
         rate = self.response * (projected - w)
         return Tangent(projected[:, None], rate[:, None], gain[:, None, None])
+
+
+@struct.dataclass
+class Equality:
+    """σ = 0, by whatever impulse it takes."""
+
+    response: jax.Array
+    tolerance: jax.Array
+
+    def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
+        return impulse
+
+    def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
+        mass = 1 / self.response[:, None]
+        gain = mass[..., None] / softness.amount()
+        return Tangent(impulse - velocity * mass, jnp.zeros_like(velocity), gain)
 
 
 def _clip(w: jax.Array, bound: jax.Array, width: jax.Array | None) -> tuple[jax.Array, jax.Array]:

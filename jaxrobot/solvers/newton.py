@@ -7,13 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.solvers.laws import Law, Softness, Tangent, apply_gain
-
-Blocks = Sequence[jax.Array]  # an (n, d) array for each law
-
-# (unknowns, impulses, gains) -> (unknowns, change of the velocities), such that the system holds
-# with the impulses λ = impulses − gains·change.
-Respond = Callable[[Any, Blocks, Blocks], tuple[Any, Blocks]]
+from jaxrobot.solvers.laws import Softness, apply_gain
+from jaxrobot.solvers.rows import Count, Rows, sweep
 
 _QUICK_STEPS = 10
 # Falling softness, from several heights. A soft step is like one of Jacobi's: it lets impulses
@@ -26,12 +21,30 @@ _ANNEALING = np.concatenate(
 )
 
 
+class Point(NamedTuple):
+    impulse: jax.Array  # (n, d)
+    velocity: jax.Array  # (n, d)
+
+
+class Line(NamedTuple):
+    """A law near the current point: λ = impulse − gain·(the change of σ)."""
+
+    impulse: jax.Array  # (n, d)
+    gain: jax.Array  # (n, d, d)
+
+
 class Solution(NamedTuple):
-    unknowns: Any
-    impulses: Blocks
-    velocities: Blocks
+    unknowns: jax.Array
+    points: list[Point]
     residual: jax.Array  # the miss of the laws, over their tolerance: at most 1 if converged
     iterations: jax.Array
+
+
+class Safeguards(NamedTuple):
+    """They can be switched off only in order to measure what each is worth."""
+
+    regularise: bool = True
+    anneal: bool = True
 
 
 def least_softness(dtype: Any) -> Softness:
@@ -39,76 +52,82 @@ def least_softness(dtype: Any) -> Softness:
     return Softness(float(jnp.finfo(dtype).eps) ** 0.5 / 2)
 
 
-def linearise(
-    laws: Sequence[Law], impulses: Blocks, velocities: Blocks, softness: Softness
-) -> list[Tangent]:
-    blocks = zip(laws, impulses, velocities, strict=True)
-    return [law.linearise(impulse, velocity, softness) for law, impulse, velocity in blocks]
+def _linearise(rows: Rows, count: Count, point: Point, softness: Softness) -> Line:
+    caution = jnp.clip(softness.extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
+
+    def line(inputs: Any, _: None) -> tuple[Line, None]:
+        law, (impulse, velocity) = inputs
+        tangent = law.linearise(impulse, velocity, softness)
+        guess = tangent.at(velocity)
+        return Line(guess + caution * (impulse - guess), tangent.gain), None
+
+    return sweep(count, line, (rows.law, point))[0]
+
+
+def _advance(
+    rows: Rows, count: Count, point: Point, line: Line, correction: jax.Array, miss: jax.Array
+) -> tuple[Point, jax.Array]:
+    """The next point, and `miss` plus the squares by which it misses the law."""
+
+    def advance(inputs: Any, miss: jax.Array, old: Point) -> tuple[Point, jax.Array]:
+        law, jacobian, line = inputs
+        change = jacobian @ correction
+        new = Point(line.impulse - apply_gain(line.gain, change), old.velocity + change)
+        errors = new.impulse - law.linearise(*new, least_softness(miss.dtype)).impulse
+        return new, miss + jnp.sum(jnp.sum(errors**2, -1) * (law.response / law.tolerance) ** 2)
+
+    return sweep(count, advance, (rows.law, rows.jacobian, line), miss, into=point)
 
 
 def solve(
-    laws: Sequence[Law],
-    respond: Respond,
-    unknowns: Any,
-    impulses: Blocks,
-    velocities: Blocks,
+    rows: Sequence[Rows],
+    counts: Sequence[Count],
+    respond: Callable[[jax.Array, Sequence[Line]], jax.Array],
+    unknowns: jax.Array,
+    points: Sequence[Point],
     precision: jax.Array | float,
     max_iterations: int,
+    safeguards: Safeguards = Safeguards(),  # noqa: B008
 ) -> Solution:
     """Iterate from a guess, and return the best iterate. Every iterate obeys the linear system.
 
+    `respond(unknowns, lines)` gives the correction after which the system holds under the lines.
     Each step regularises the laws' tangents about the current point, which leaves the solution
     exact and lets constraints be redundant. The softness follows the residual, as in Levenberg's
     method; `precision` is the laws' tolerance relative to the size of the problem. The few
     problems that are still unsolved after ten steps go on with annealed softness.
     """
-    least = least_softness(velocities[0].dtype)
-
-    def model(impulses: Blocks, velocities: Blocks, softness: Softness) -> tuple[Blocks, Blocks]:
-        tangents = linearise(laws, impulses, velocities, softness)
-        return list(map(Tangent.at, tangents, velocities)), [tangent.gain for tangent in tangents]
+    dtype = unknowns.dtype
+    least = least_softness(dtype) if safeguards.regularise else Softness(0.0)
+    quick_steps = _QUICK_STEPS if safeguards.anneal else max_iterations
+    annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
 
     def iterate(carry: Any) -> Any:
-        latest, (guesses, gains), best = carry
-        unknowns, changes = respond(latest.unknowns, guesses, gains)
-        impulses = jax.tree.map(
-            lambda c, gain, dv: c - apply_gain(gain, dv), guesses, gains, changes
+        latest, best, extra = carry
+        groups = list(zip(rows, counts, latest.points, strict=True))
+        lines = [_linearise(*group, least._replace(extra=extra)) for group in groups]
+        correction, points, miss = respond(latest.unknowns, lines), [], jnp.zeros((), dtype)
+        for group, line in zip(groups, lines, strict=True):
+            point, miss = _advance(*group, line, correction, miss)
+            points.append(point)
+        count, residual = latest.iterations + 1, jnp.sqrt(miss)
+        latest = Solution(latest.unknowns + correction, points, residual, count)
+        quick = safeguards.regularise * jnp.minimum(0.3 * precision * residual, 0.003)
+        return latest, *jax.lax.cond(
+            count < quick_steps,
+            lambda: (best, quick),
+            lambda: (better(latest, best), annealed[count - quick_steps]),
         )
-        velocities = jax.tree.map(jnp.add, latest.velocities, changes)
-        projected = [tangent.impulse for tangent in linearise(laws, impulses, velocities, least)]
-        residual = jnp.sqrt(sum(map(_squared_miss, laws, impulses, projected)))
-        count = latest.iterations + 1
-        latest = Solution(unknowns, impulses, velocities, residual, count)
-        extra, best = jax.lax.cond(
-            count < _QUICK_STEPS,
-            lambda: (0 * residual, best),
-            lambda: (annealed[count - _QUICK_STEPS], better(latest, best)),
-        )
-        extra = jnp.where(
-            count < _QUICK_STEPS, jnp.minimum(0.3 * precision * residual, 0.003), extra
-        )
-        guesses, gains = model(impulses, velocities, least._replace(extra=extra))
-        caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
-        guesses = jax.tree.map(lambda new, old: new + caution * (old - new), guesses, impulses)
-        return latest, (guesses, gains), best
 
     def unfinished(carry: Any) -> jax.Array:
         return (carry[0].residual > 1) & (carry[0].iterations < max_iterations)
 
-    dtype, impulses, velocities = velocities[0].dtype, list(impulses), list(velocities)
-    annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
-    start = Solution(unknowns, impulses, velocities, jnp.array(jnp.inf, dtype), jnp.int32(0))
-    latest, _, best = jax.lax.while_loop(
-        unfinished, iterate, (start, model(impulses, velocities, least), start)
-    )
+    start = Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0))
+    latest, best, _ = jax.lax.while_loop(unfinished, iterate, (start, start, jnp.zeros((), dtype)))
     return better(latest, best)._replace(iterations=latest.iterations)
 
 
 def better(latest: Solution, best: Solution) -> Solution:
     """The one with the smaller residual. NaN is never hidden behind the first guess."""
     keep = (best.residual < jnp.inf) & ~(latest.residual < best.residual)
-    return jax.tree.map(lambda old, new: jnp.where(keep, old, new), best, latest)
-
-
-def _squared_miss(law: Law, impulse: jax.Array, projected: jax.Array) -> jax.Array:
-    return jnp.sum(jnp.sum((impulse - projected) ** 2, -1) * (law.response / law.tolerance) ** 2)
+    return jax.lax.cond(keep, lambda: jax.tree.map(jnp.copy, best), lambda: latest)

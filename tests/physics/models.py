@@ -1,10 +1,15 @@
 """Small scenes, and rollouts in both simulators."""
 
+import pathlib
+
 import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxrobot.physics._mjx import mjx
+
+MJX_MODELS = pathlib.Path(mjx.__file__).with_name("test_data")
 FLOOR = '<geom name="floor" type="plane" size="0 0 1" friction="0.5"/>'
 
 
@@ -57,3 +62,22 @@ def assert_derivative_matches(fn, x, tolerance, step=1e-6, seed=0):
     slope = sum(map(jnp.vdot, jax.tree.leaves(gradient), jax.tree.leaves(direction)))
     assert np.linalg.norm(expected) > 0
     assert abs(slope - expected @ weights) < tolerance * np.linalg.norm(expected)
+
+
+def mjx_model(name):
+    return mujoco.MjModel.from_xml_path(str(MJX_MODELS / name))
+
+
+def with_floor(path):
+    spec = mujoco.MjSpec.from_file(str(path))
+    spec.worldbody.add_geom(name="floor", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+    return spec.compile()
+
+
+def deepest_overlap(model, qpos):
+    """By C MuJoCo's own collision detection."""
+    data = mujoco.MjData(model)
+    data.qpos = qpos
+    mujoco.mj_kinematics(model, data)
+    mujoco.mj_collision(model, data)
+    return -data.contact.dist.min(initial=0)

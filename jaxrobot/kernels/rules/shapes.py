@@ -67,7 +67,10 @@ def _iota(graph: Graph, equation: JaxprEqn) -> Nodes:
 
 @rule("empty", "empty2")
 def _empty(graph: Graph, equation: JaxprEqn) -> Nodes:
-    return zeros(graph, result_type(equation).shape, result_dtype(equation))
+    aval, dtype = result_type(equation), result_dtype(equation)
+    if not aval.size:
+        return zeros(graph, aval.shape, dtype)
+    return graph.elements(graph.add_array("pack", dtype, aval.size)).reshape(aval.shape)
 
 
 def zeros(graph: Graph, shape: tuple[int, ...], dtype: np.dtype) -> Nodes:

@@ -1,0 +1,89 @@
+"""Visit the pairs of geoms that are near, in loops whose code does not grow with the scene."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.geometry import norm
+from jaxrobot.physics.collision.geoms import Geoms
+from jaxrobot.physics.collision.pairs import Pair
+
+Found = TypeVar("Found")
+
+
+class Bodies(NamedTuple):
+    """World poses, and the velocities of the bodies' origins."""
+
+    position: jax.Array
+    rotation: jax.Array
+    velocity: jax.Array
+    spin: jax.Array
+
+    def at(self, body: Any) -> "Bodies":
+        return Bodies(*(x[body] for x in self))
+
+    def velocity_at(self, point: jax.Array) -> jax.Array:
+        return self.velocity + jnp.cross(self.spin, point - self.position)
+
+
+def _enclosing_sphere(geoms: Geoms, members: np.ndarray) -> np.ndarray:
+    """Its centre in the body's frame, and its radius."""
+    centres, radii = geoms.model.geom_pos[members], geoms.bound[members, None]
+    centre = ((centres + radii).max(0) + (centres - radii).min(0)) / 2
+    return np.append(centre, (np.linalg.norm(centres - centre, axis=1) + radii[:, 0]).max())
+
+
+def visit_near(
+    geoms: Geoms,
+    pairs: Sequence[Pair],
+    margins: np.ndarray,
+    bodies: Bodies,
+    timestep: float,
+    visit: Callable[[jax.Array, Bodies, Bodies, jax.Array, Found], Found],
+    found: Found,
+) -> Found:
+    """Fold `visit(number, first body, second body, reach, found)` over the pairs within reach.
+
+    The pairs share one test, and are sorted by their bodies. A pair's reach is its margin and
+    twice the way that its bodies can close in a step, since an impact can speed a limb up.
+    """
+    members = np.array([pair.geoms for pair in pairs])
+    owners = geoms.model.geom_bodyid[members]
+    starts = np.flatnonzero(np.diff(owners, axis=0, prepend=-1).any(1))
+    spans = np.array(list(itertools.pairwise([*starts, len(pairs)])), np.int32)
+    spheres = np.array([[_enclosing_sphere(geoms, side) for side in members[a:b].T] for a, b in spans])
+    centres = jnp.asarray(geoms.model.geom_pos[members], float)
+    is_plane = pairs[0].test.field.name == "plane"
+    normals = jnp.asarray(geoms.rotation[members[:, 0], :, 2], float)
+    radii = jnp.asarray(geoms.bound[members[:, is_plane:]].sum(1) + margins, float)
+
+    def visit_bodies(found: Found, row: Any) -> tuple[Found, None]:
+        (first, second), span, sphere, margin = row
+        a, b = bodies.at(first), bodies.at(second)
+        middles = [body.position + body.rotation @ centre for body, centre in zip((a, b), sphere[:, :3], strict=True)]
+        middle = jnp.where(sphere[0, 3] < sphere[1, 3], *middles)
+        speed = norm(a.velocity_at(middle) - b.velocity_at(middle)) + norm(a.spin - b.spin) * sphere[:, 3].min()
+        travel = 2 * timestep * speed
+
+        def visit_geoms(found: Found) -> Found:
+            turn, shift = a.rotation.T @ b.rotation, (b.position - a.position) @ a.rotation
+
+            def visit_pair(number: jax.Array, found: Found) -> Found:
+                offset = shift + turn @ centres[number, 1] - centres[number, 0]
+                limit = radii[number] + travel
+                near = offset @ normals[number] < limit if is_plane else offset @ offset < limit**2
+                reach = jnp.asarray(margins, float)[number] + travel
+                return jax.lax.cond(near, lambda found: visit(number, a, b, reach, found), lambda found: found, found)
+
+            return jax.lax.fori_loop(span[0], span[1], visit_pair, found)
+
+        near = norm(middles[1] - middles[0]) < sphere[:, 3].sum() + margin + travel
+        return jax.lax.cond(near, visit_geoms, lambda found: found, found), None
+
+    widest = np.maximum.reduceat(margins, starts)
+    rows = jnp.asarray(owners[starts]), spans, jnp.asarray(spheres, float), jnp.asarray(widest, float)
+    return jax.lax.scan(visit_bodies, found, rows)[0]

@@ -1,0 +1,136 @@
+"""A model's geoms as solids, with the feature points and the distance field of each kind."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import mujoco
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from jaxrobot.errors import InputError, check_choice
+from jaxrobot.geometry import Shape, fields
+from jaxrobot.geometry.convex import Convex, Hulls
+from jaxrobot.physics.model import describe
+
+POINTS = 8  # the most that one test gives
+_UNBOUNDED = 1e6
+_CORNERS = np.argwhere(np.ones((2, 2, 2))) * 2 - 1
+_SUPPORTED = ("plane", "hfield", "sphere", "capsule", "cylinder", "box", "mesh")
+
+
+class Kind(NamedTuple):
+    """What decides a geom's code. Height fields and users' shapes each have their own."""
+
+    name: str
+    geom: int = -1
+
+
+class Geoms:
+    """Tables with a row for each geom. Only the rows of `used` geoms are checked and filled."""
+
+    def __init__(self, model: mujoco.MjModel, used: np.ndarray, shapes: Mapping[str, Shape]) -> None:
+        self.model, names = model, [model.geom(i).name for i in range(model.ngeom)]
+        for name in shapes:
+            check_choice("geom", name, [name for name in names if name])
+        self.shapes = {names.index(name): shape for name, shape in shapes.items()}
+        self.kinds = {geom: self._kind(geom) for geom in used.tolist()}
+        self.rotation = Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix() if model.ngeom else None
+        self.half, self.disc, self.rounding = np.zeros((model.ngeom, 3)), *np.zeros((2, model.ngeom))
+        self.bound, self.ranges = model.geom_rbound.copy(), np.zeros((model.ngeom, 2, 2), np.int32)
+        for geom, kind in self.kinds.items():
+            self._fill(geom, kind.name, model.geom_size[geom])
+        self.hulls = self._hulls([geom for geom, kind in self.kinds.items() if kind.name == "mesh"])
+
+    def _kind(self, geom: int) -> Kind:
+        name = mujoco.mjtGeom(self.model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
+        if geom in self.shapes:
+            return Kind("shape", geom)
+        if name not in _SUPPORTED:
+            raise InputError(
+                f"The {describe(self.model, 'geom', geom)} is of type {name}, which cannot collide."
+                f" Use one of {', '.join(_SUPPORTED)}, or give it a signed distance in `shapes`."
+            )
+        return Kind(name, geom if name == "hfield" else -1)
+
+    def _fill(self, geom: int, name: str, size: np.ndarray) -> None:
+        if name == "box":
+            self.half[geom] = size
+        if name in ("capsule", "cylinder"):
+            self.half[geom, 2] = size[1]
+        if name in ("sphere", "capsule"):
+            self.rounding[geom] = size[0]
+        if name == "cylinder":
+            self.disc[geom] = size[0]
+        if name == "plane":
+            self.bound[geom] = _UNBOUNDED
+        if name == "shape":
+            self.bound[geom], self.rounding[geom] = self.shapes[geom].bound, self.shapes[geom].radius
+
+    def _hulls(self, geoms: list[int]) -> Hulls | None:
+        if not geoms:
+            return None
+        model = self.model
+        meshes, which = np.unique(model.geom_dataid[geoms], return_inverse=True)
+        vertices = [model.mesh_vert[model.mesh_vertadr[m] :][: model.mesh_vertnum[m]] for m in meshes]
+        hulls = Hulls.of([points.astype(float) for points in vertices])
+        self.ranges[geoms] = hulls.ranges[which]
+        return hulls
+
+    def place(self, geom: Any, position: jax.Array, rotation: jax.Array, has_mesh: bool) -> Convex:
+        """A geom, whose number may be traced, on a body with this pose."""
+        offset, turn, *form = (
+            jnp.asarray(table, float)[geom]
+            for table in (self.model.geom_pos, self.rotation, self.half, self.disc, self.rounding)
+        )
+        ranges, hulls = jnp.asarray(self.ranges)[geom], self.hulls if has_mesh else None
+        return Convex(position + rotation @ offset, rotation @ turn, *form, ranges, hulls)
+
+    def parts(self, geom: int) -> int:
+        """How many tests it takes to cover the geom's feature points."""
+        if geom in self.shapes:
+            points = self.shapes[geom].points
+            return 0 if points is None else -(-np.shape(points)[0] // POINTS)
+        return int(self.kinds[geom].name not in ("plane", "hfield"))
+
+    def features(self, kind: Kind, solid: Convex, part: Any, down: jax.Array, count: int) -> tuple[jax.Array, Any]:
+        """Points of the core that can touch a surface in the direction `down`, and which are real."""
+        match kind.name:
+            case "sphere":
+                return solid.position[None], True
+            case "capsule":
+                along = np.linspace(-1, 1, count)
+                return solid.to_outer(along[:, None] * solid.half), True
+            case "box":
+                return solid.to_outer(_CORNERS * solid.half), True
+            case "cylinder":
+                heights = solid.half[2] * np.repeat([1, -1], 4)
+                return solid.to_outer(jnp.column_stack([jnp.tile(solid.rim(down), (2, 1)), heights])), True
+            case "mesh":
+                corners, deepest = solid.face(down).corners, solid.support(down)
+                points = jnp.vstack([corners, deepest])
+                repeats = jnp.tril(jnp.sum((points[:, None] - points) ** 2, -1) < 1e-12, -1)
+                return points, ~repeats.any(1)
+        points = np.asarray(self.shapes[kind.geom].points, float)
+        padded = jnp.asarray(np.pad(points, ((0, -len(points) % POINTS), (0, 0))), float)
+        real = POINTS * part + np.arange(POINTS) < len(points)
+        return solid.to_outer(padded.reshape(-1, POINTS, 3)[part]), real
+
+    def field(self, kind: Kind, solid: Convex) -> Callable[[jax.Array], fields.Distance]:
+        """The signed distance in the geom's own frame."""
+        match kind.name:
+            case "plane":
+                return fields.plane
+            case "hfield":
+                return self._height_field(kind.geom).field
+            case "shape":
+                return self.shapes[kind.geom].field
+        return solid.local_field
+
+    def _height_field(self, geom: int) -> fields.HeightField:
+        model = self.model
+        number = model.geom_dataid[geom]
+        size, shape = model.hfield_size[number], (model.hfield_nrow[number], model.hfield_ncol[number])
+        data = model.hfield_data[model.hfield_adr[number] :][: shape[0] * shape[1]]
+        return fields.HeightField(size[2] * data.reshape(shape), size[:2], self.rounding.max())

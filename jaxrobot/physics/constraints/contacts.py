@@ -1,0 +1,115 @@
+"""Rows for a pool of contacts: the normal, two tangents, then torsion and two of rolling."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.geometry import frame_from_normal
+from jaxrobot.physics.collision import POINTS, Pool, Slots, mixed_friction
+from jaxrobot.physics.constraints.source import (
+    RECOVERY_SPEED,
+    Located,
+    Scene,
+    Source,
+    foot_impulse,
+    positive,
+)
+from jaxrobot.physics.dynamics import Dynamics
+from jaxrobot.solvers.laws import contact_law
+from jaxrobot.solvers.rows import Rows, fold, sweep
+
+
+class Memory(NamedTuple):
+    """Floats only, so that it packs with the rest. A fixed pool needs no keys."""
+
+    impulse: jax.Array  # in the world's frame, since a contact's own may flip between steps
+    key: jax.Array | None
+    count: jax.Array | None
+
+
+class ContactSource(Source):
+    def __init__(self, dynamics: Dynamics, pool: Pool) -> None:
+        self._dynamics, self.pool, model = dynamics, pool, dynamics.model
+        self.shape = pool.size, pool.rows
+        bodies = np.unique(pool.bodies, axis=0)
+        acts = (dynamics.moved_by[bodies[:, 0]] ^ dynamics.moved_by[bodies[:, 1]]).astype(int)
+        self.coupled = acts.T @ acts > 0
+        moves = model.body_treeid[pool.bodies] >= 0
+        self._weights = np.where(moves, foot_impulse(model)[pool.bodies], np.inf).min(1)
+        self._energies = self._weights**2 * model.body_invweight0[pool.bodies, 0].sum(1)
+        # A mocap body has no velocity: it pushes only by overlapping, at whatever speed it is moved.
+        pushed = (model.body_mocapid[model.body_rootid[pool.bodies]] >= 0).any(1)
+        self._recovery = np.where(pushed, 1e3, RECOVERY_SPEED)
+
+    def blank(self) -> Memory:
+        impulse = jnp.zeros((self.pool.size, 3 if self.pool.rows <= 3 else 6))
+        if self.pool.is_fixed:
+            return Memory(impulse, None, None)
+        return Memory(impulse, jnp.zeros(self.pool.size), jnp.zeros(()))
+
+    def locate(self, scene: Scene, solved: Memory | None = None) -> Located:
+        bodies = self._dynamics.bodies(scene.data)
+        if solved is None or solved.key is None or solved.count is None:
+            slots = self.pool.find(bodies, scene.timestep)
+        else:
+            slots = self.pool.measure(bodies, solved.key.astype(jnp.int32), solved.count.astype(jnp.int32))
+        return Located(slots._replace(count=None, overflowed=None), slots.count, slots.overflowed)
+
+    def rows(self, scene: Scene, items: Slots) -> Rows:
+        pair, rows, relaxation = items.key // POINTS, self.pool.rows, scene.relaxation
+
+        def of_pair(table: np.ndarray) -> jax.Array:
+            return jnp.asarray(table, float if table.dtype.kind == "f" else None)[pair]
+
+        frame = frame_from_normal(items.normal)
+        friction = jax.vmap(mixed_friction, (None, 0))(scene.model, of_pair(self.pool.frictions))
+        linear, angular = self._dynamics.jacobians(scene.data, items.position, *of_pair(self.pool.bodies).T[::-1])
+        # Scaled rows make the elliptic cone round.
+        radii = friction[:, np.array([1, 2, 2]), None] / jnp.maximum(friction[:, :1, None], 1e-5)
+        jacobian = jnp.concatenate([frame @ linear, radii * (frame @ angular)], 1)[:, :rows]
+        responses = scene.response(jacobian[:, :3])
+        response = positive(responses.mean(1))
+        # An overlap that no joint can undo is left alone. Pushing on it would lock the joints.
+        recovery = jnp.where(responses[:, 0] > 1e-6 * response, of_pair(self._recovery), 0)
+        closing = jnp.maximum(items.gap / scene.timestep, -recovery)
+        closing += relaxation.offset * of_pair(self._weights) * response
+        energy = relaxation.amount * of_pair(self._energies)
+        tolerance = scene.tolerance(response, energy)
+        if not self.pool.is_fixed:  # fades out before the contact is culled
+            nearness = jnp.clip(1 - jax.lax.stop_gradient(items.gap) / of_pair(self.pool.margins), 1e-3, 1)
+            energy *= nearness**2 * (3 - 2 * nearness)
+        gradient = "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
+        law = contact_law(gradient, response, tolerance, friction[:, 0], energy)
+        return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
+
+    def recall(self, scene: Scene, memory: Memory, located: Located) -> jax.Array:
+        def in_frame(items: Slots, _: None) -> tuple[jax.Array, None]:
+            world = memory.impulse if memory.key is None else _matching(memory, items.key[0])
+            local = world.reshape(len(world), -1, 3) @ frame_from_normal(items.normal).mT
+            return local.reshape(world.shape)[:, : self.pool.rows], None
+
+        return sweep(located.count, in_frame, located.items)[0]
+
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
+        def in_world(inputs: Any, _: None) -> tuple[Any, None]:
+            impulse, items = inputs
+            local = jnp.pad(impulse, ((0, 0), (0, -self.pool.rows % 3)))
+            world = local.reshape(len(local), -1, 3) @ frame_from_normal(items.normal)
+            return (world.reshape(local.shape), items.key.astype(float)), None
+
+        world, key = fold(located.count, in_world, (impulse, located.items))[0]
+        if located.count is None:
+            return Memory(world, None, None)
+        return Memory(world, key, located.count.astype(float))
+
+
+def _matching(memory: Any, key: jax.Array) -> jax.Array:
+    """(1, n): the last impulse of the contact with this key, or zero for a new one."""
+
+    def match(inputs: Any, found: jax.Array) -> tuple[None, jax.Array]:
+        return None, jnp.where(inputs[0][:, None] == key, inputs[1], found)
+
+    nothing = jnp.zeros_like(memory.impulse[:1])
+    return sweep(memory.count.astype(jnp.int32), match, (memory.key, memory.impulse), nothing)[1]
