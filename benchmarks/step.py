@@ -76,9 +76,13 @@ def jax_engine(path: pathlib.Path, engine: str) -> tuple[Callable[..., Any], Cal
     model, blank = mjx.put_model(sim.model, impl="jax"), mjx.make_data(sim.model, impl="jax")
 
     def step(state: Any, ctrl: jax.Array) -> Any:
-        data = blank.replace(qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm[: model.nv], ctrl=ctrl)
+        data = blank.replace(
+            qpos=state.qpos, qvel=state.qvel, qacc_warmstart=state.warm[: model.nv], ctrl=ctrl
+        )
         data = mjx.step(model, data)
-        return state.replace(qpos=data.qpos, qvel=data.qvel, warm=state.warm.at[: model.nv].set(data.qacc_warmstart))
+        return state.replace(
+            qpos=data.qpos, qvel=data.qvel, warm=state.warm.at[: model.nv].set(data.qacc_warmstart)
+        )
 
     return sim.init, step
 

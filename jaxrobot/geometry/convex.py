@@ -39,7 +39,9 @@ class Hulls:
                 quads.append(_quad(points[np.unique(hull.simplices[list(group)])], planes[-1][:3]))
             vertices += list(points[hull.vertices])
             ranges.append(list(zip(starts, (len(vertices), len(planes)), strict=True)))
-        return cls(np.array(vertices), np.array(planes), np.array(quads), np.array(ranges, np.int32))
+        return cls(
+            np.array(vertices), np.array(planes), np.array(quads), np.array(ranges, np.int32)
+        )
 
 
 def _quad(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
@@ -50,7 +52,9 @@ def _quad(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
     return np.array([first, points[side.argmin()], third, points[side.argmax()]])
 
 
-def _best_row(table: np.ndarray, span: jax.Array, score: Callable[[jax.Array], jax.Array]) -> jax.Array:
+def _best_row(
+    table: np.ndarray, span: jax.Array, score: Callable[[jax.Array], jax.Array]
+) -> jax.Array:
     """The number of the row in `span` with the highest score."""
     rows = jnp.asarray(table, float)
 
@@ -120,7 +124,9 @@ class Convex:
         axis = jnp.stack([x_first, ~x_first & y_next, ~x_first & ~y_next])
         patterns = [np.insert(_SQUARE, k, 0, axis=1) for k in range(3)]
         normal = jnp.where(axis, signs, 0).astype(local.dtype)
-        corners = self.half * (normal + jnp.where(axis[0], patterns[0], jnp.where(axis[1], *patterns[1:])))
+        corners = self.half * (
+            normal + jnp.where(axis[0], patterns[0], jnp.where(axis[1], *patterns[1:]))
+        )
 
         rim, is_round = self.rim(direction), self.half[0] == 0
         on_cap = (self.disc > 0) & (size[2] > 0.7)
@@ -131,8 +137,12 @@ class Convex:
         if self.hulls:
             fixed = jax.lax.stop_gradient(local)
             number = _best_row(self.hulls.planes, self.ranges[1], lambda plane: plane[:3] @ fixed)
-            corners = jnp.where(self._is_mesh, jnp.asarray(self.hulls.quads, float)[number], corners)
-            normal = jnp.where(self._is_mesh, jnp.asarray(self.hulls.planes, float)[number, :3], normal)
+            corners = jnp.where(
+                self._is_mesh, jnp.asarray(self.hulls.quads, float)[number], corners
+            )
+            normal = jnp.where(
+                self._is_mesh, jnp.asarray(self.hulls.planes, float)[number, :3], normal
+            )
             is_flat |= self._is_mesh
         return Face(self.to_outer(corners), self.rotation @ normal, is_flat)
 

@@ -52,7 +52,9 @@ def _outside_corner(excess: jax.Array) -> Distance:
     """Of the region where every coordinate is negative."""
     beyond, deepest = jnp.where(excess > 0, excess, 0), jnp.argmax(excess)
     outside, side = excess.max() > 1e-9, (jnp.arange(len(excess)) == deepest).astype(excess.dtype)
-    return jnp.where(outside, norm(beyond), excess @ side), jnp.where(outside, normalise(beyond), side)
+    return jnp.where(outside, norm(beyond), excess @ side), jnp.where(
+        outside, normalise(beyond), side
+    )
 
 
 def primitive(half: jax.Array, disc: jax.Array, rounding: jax.Array, point: jax.Array) -> Distance:
@@ -80,9 +82,13 @@ class HeightField:
 
     def _triangle(self, cell: jax.Array, upper: jax.Array) -> jax.Array:
         """The corners of a cell's triangle above or below its diagonal, anticlockwise."""
-        steps = jnp.where(upper, np.array([[0, 0], [1, 1], [0, 1]]), np.array([[0, 0], [1, 0], [1, 1]]))
+        steps = jnp.where(
+            upper, np.array([[0, 0], [1, 1], [0, 1]]), np.array([[0, 0], [1, 0], [1, 1]])
+        )
         grid = jnp.clip(cell, 0, self._cells - 1) + steps
-        heights = jnp.asarray(self.heights.ravel(), float)[grid[:, 1] * self.heights.shape[1] + grid[:, 0]]
+        heights = jnp.asarray(self.heights.ravel(), float)[
+            grid[:, 1] * self.heights.shape[1] + grid[:, 0]
+        ]
         return jnp.column_stack([grid * (2 * self.half / self._cells) - self.half, heights])
 
     def field(self, point: jax.Array) -> Distance:
@@ -95,7 +101,10 @@ class HeightField:
         if self.largest_radius:
             away = -nearest_in_triangle(self._nearest_triangle(fixed, place) - point).point
             above = distance > 1e-5
-            distance, normal = jnp.where(above, norm(away), distance), jnp.where(above, normalise(away), normal)
+            distance, normal = (
+                jnp.where(above, norm(away), distance),
+                jnp.where(above, normalise(away), normal),
+            )
         return jnp.where((jnp.abs(point[:2]) <= self.half).all(), distance, FAR), normal
 
     def _nearest_triangle(self, point: jax.Array, place: jax.Array) -> jax.Array:
@@ -109,7 +118,10 @@ class HeightField:
             corners = self._triangle(first + offset[:2], offset[2] == 1)
             away = nearest_in_triangle(corners - point).point
             is_closer = away @ away < best[0]
-            return (jnp.where(is_closer, away @ away, best[0]), jnp.where(is_closer, corners, best[1])), None
+            return (
+                jnp.where(is_closer, away @ away, best[0]),
+                jnp.where(is_closer, corners, best[1]),
+            ), None
 
         start = jnp.array(jnp.inf, point.dtype), jnp.zeros((3, 3), point.dtype)
         return jax.lax.scan(closer, start, offsets)[0][1]

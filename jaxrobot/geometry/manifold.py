@@ -41,7 +41,9 @@ def _heights(
     along = jnp.clip(offsets[:, 1:] @ line[1:] / (line[1:] @ line[1:] + slack**2), 0, 1)
     misses = along[:, None] * line - offsets
     on_line = jnp.sum(misses[:, 1:] ** 2, 1) < (20 * slack) ** 2
-    return jnp.where(face.is_flat, to_plane, misses[:, 0]), jnp.where(face.is_flat, on_plane, on_line)
+    return jnp.where(face.is_flat, to_plane, misses[:, 0]), jnp.where(
+        face.is_flat, on_plane, on_line
+    )
 
 
 def _crossings(first: jax.Array, second: jax.Array, frame: jax.Array) -> tuple[jax.Array, ...]:
@@ -84,7 +86,10 @@ def between(a: Convex, b: Convex, size: jax.Array) -> Points:
     spanning = [first, second, extreme(sides), extreme(-sides)]
     least = 10 * slack
     distinct = [True, diagonal @ diagonal > least**2]
-    distinct += [((p - first[0]) @ jnp.cross(normal, diagonal)) ** 2 > least**2 * (diagonal @ diagonal) for p, _ in spanning[2:]]
+    distinct += [
+        ((p - first[0]) @ jnp.cross(normal, diagonal)) ** 2 > least**2 * (diagonal @ diagonal)
+        for p, _ in spanning[2:]
+    ]
     kept = jnp.array(distinct) & valid.any() & jnp.array([True, True, distinct[1], distinct[1]])
 
     deepest = extreme(-gaps)
@@ -93,4 +98,6 @@ def between(a: Convex, b: Convex, size: jax.Array) -> Points:
     points, gaps = map(jnp.stack, zip(*spanning, deepest, strict=True))
     kept = jnp.append(kept, gaps[4] < jnp.where(kept, gaps[:4], jnp.inf).min() - slack)
     gaps -= a.rounding + b.rounding
-    return Points(gaps, points + (a.rounding + gaps[:, None] / 2) * normal, jnp.tile(normal, (5, 1)), kept)
+    return Points(
+        gaps, points + (a.rounding + gaps[:, None] / 2) * normal, jnp.tile(normal, (5, 1)), kept
+    )

@@ -38,23 +38,34 @@ def first_guess(a: Convex, b: Convex) -> tuple[jax.Array, jax.Array]:
     """The best of the solids' own axes and the line of centres. Its distance is a lower bound."""
     between = b.position - a.position
     axes = jnp.concatenate([a.rotation.T, b.rotation.T])
-    axes = jnp.vstack([jnp.where((axes @ between < 0)[:, None], -axes, axes), normalise(between + 1e-9)])
+    axes = jnp.vstack(
+        [jnp.where((axes @ between < 0)[:, None], -axes, axes), normalise(between + 1e-9)]
+    )
     distances = jax.vmap(_distance_along, (None, None, 0))(a, b, axes)
     return pick(axes, -distances), distances.max()
 
 
-def _descend(a: Convex, b: Convex, normal: jax.Array, shift: jax.Array, tolerance: jax.Array) -> Any:
+def _descend(
+    a: Convex, b: Convex, normal: jax.Array, shift: jax.Array, tolerance: jax.Array
+) -> Any:
     """The directions of the three supports that span the nearest point, and that point."""
 
     def step(carry: Any) -> Any:
         directions, corners, nearest, _, count = carry
         direction = normalise(nearest)
         corner = _difference(a, b, direction) + shift
-        options = jnp.vstack([directions, direction])[_SUBSETS], jnp.vstack([corners, corner])[_SUBSETS]
+        options = (
+            jnp.vstack([directions, direction])[_SUBSETS],
+            jnp.vstack([corners, corner])[_SUBSETS],
+        )
         points = jax.vmap(nearest_in_triangle)(options[1]).point
         found = pick((*options, points), jnp.sum(points * points, 1))
-        improves = ((nearest - corner) @ direction > tolerance) & (found[2] @ found[2] < nearest @ nearest)
-        kept = jax.tree.map(lambda new, old: jnp.where(improves, new, old), found, (directions, corners, nearest))
+        improves = ((nearest - corner) @ direction > tolerance) & (
+            found[2] @ found[2] < nearest @ nearest
+        )
+        kept = jax.tree.map(
+            lambda new, old: jnp.where(improves, new, old), found, (directions, corners, nearest)
+        )
         return *kept, improves, count + 1
 
     corner = _difference(a, b, normal) + shift
@@ -76,7 +87,9 @@ def _search(a: Convex, b: Convex, size: jax.Array) -> tuple[jax.Array, jax.Array
         return normal, distance + jnp.maximum(gain, 0), directions, again, count + 1
 
     start = *first_guess(a, b), jnp.zeros((3, 3), size.dtype), True, 0
-    normal, _, directions, _, _ = jax.lax.while_loop(lambda c: c[3] & (c[4] < _ROUNDS), improve, start)
+    normal, _, directions, _, _ = jax.lax.while_loop(
+        lambda c: c[3] & (c[4] < _ROUNDS), improve, start
+    )
     return normal, directions
 
 
@@ -86,11 +99,15 @@ def separate(a: Convex, b: Convex, size: jax.Array) -> Separation:
 
     def as_capsule_on_its_side(solid: Convex) -> Convex:
         """The side's curvature then comes from the distance to the axis."""
-        return solid.replace(disc=jnp.where(jnp.abs(found @ solid.rotation[:, 2]) < 0.02, 0, solid.disc))
+        return solid.replace(
+            disc=jnp.where(jnp.abs(found @ solid.rotation[:, 2]) < 0.02, 0, solid.disc)
+        )
 
     thin_a, thin_b = as_capsule_on_its_side(a), as_capsule_on_its_side(b)
     corners = jax.vmap(_difference, (None, None, 0))(thin_a, thin_b, directions)
-    shift = jax.lax.stop_gradient(jnp.maximum(_CLEARANCE * size - (corners @ found).min(), 0) * found)
+    shift = jax.lax.stop_gradient(
+        jnp.maximum(_CLEARANCE * size - (corners @ found).min(), 0) * found
+    )
     nearest = nearest_in_triangle(corners + shift)
     derived = normalise(nearest.point)
 
@@ -101,5 +118,7 @@ def separate(a: Convex, b: Convex, size: jax.Array) -> Separation:
     bonus = size * jnp.finfo(size.dtype).eps ** 0.5 * np.array([1, 0.9, 0.5, 0])
     usable = jnp.array([faces[0].is_flat, faces[1].is_flat, derived @ found > 0.9, True])
     normal, distance = pick((normals, distances), jnp.where(usable, -distances - bonus, jnp.inf))
-    witness = nearest.weights @ jax.vmap(thin_a.support)(directions) + (a.disc - thin_a.disc) * normal
+    witness = (
+        nearest.weights @ jax.vmap(thin_a.support)(directions) + (a.disc - thin_a.disc) * normal
+    )
     return Separation(normal, distance, witness)

@@ -16,7 +16,9 @@ def pick(options: jax.Array, scores: jax.Array) -> jax.Array:
     best, lowest = jax.tree.map(lambda x: x[0], options), scores[0]
     for k in range(1, len(scores)):
         lower = scores[k] < lowest
-        best = jax.tree.map(lambda x, old, k=k, lower=lower: jnp.where(lower, x[k], old), options, best)
+        best = jax.tree.map(
+            lambda x, old, k=k, lower=lower: jnp.where(lower, x[k], old), options, best
+        )
         lowest = jnp.where(lower, scores[k], lowest)
     return best
 
@@ -41,5 +43,7 @@ def nearest_in_triangle(corners: jax.Array) -> Nearest:
     area = normal @ normal
     areas = jnp.roll(jnp.cross(corners, edges) @ normal, -1)
     inside = (area > eps * lengths[0] * lengths[1] + 1e-18) & (areas > 0).all()
-    within = Nearest(normal * _ratio(normal @ corners[0], area, inside), _ratio(areas, area, inside))
+    within = Nearest(
+        normal * _ratio(normal @ corners[0], area, inside), _ratio(areas, area, inside)
+    )
     return jax.tree.map(lambda a, b: jnp.where(inside, a, b), within, on_edge)

@@ -26,25 +26,36 @@ def fuse(fn: Function) -> Function:
     @functools.wraps(fn, updated=())
     def fused(*args: Any, **kwargs: Any) -> Any:
         leaves, structure = jax.tree.flatten((args, kwargs))
-        types = [unvarying(jax.typeof(leaf)) for leaf in leaves]
+        # XLA pays for each buffer of a call, so empty arrays stay out of it.
+        filled = tuple(jnp.size(leaf) > 0 for leaf in leaves)
+        empty, leaves = list(map(jax.typeof, pick(filled, leaves, False))), pick(filled, leaves)
+        result_types = []
 
-        def flat(*leaves: jax.Array) -> Any:
-            args, kwargs = jax.tree.unflatten(structure, leaves)
-            return fn(*args, **kwargs)
+        def flat(*leaves: jax.Array) -> list[jax.Array]:
+            args, kwargs = jax.tree.unflatten(structure, merge(filled, leaves, map(_blank, empty)))
+            result = fn(*args, **kwargs)
+            result_types.append(jax.tree.map(jax.typeof, result))
+            return [leaf for leaf in jax.tree.leaves(result) if jnp.size(leaf)]
 
         # Kernels multiply in full precision, so the plain path must not use TF32 either.
         with jax.default_matmul_precision("highest"):
-            jaxpr, shapes = jax.make_jaxpr(flat, return_shape=True)(*types)
+            jaxpr = jax.make_jaxpr(flat)(*(unvarying(jax.typeof(leaf)) for leaf in leaves))
             if reason := _obstacle(jaxpr):
                 lowering.explain_plain_jax(name, reason)
                 return fn(*args, **kwargs)
         program, captured = _program(name, jaxpr)
         operands = [jnp.asarray(x)[None] for x in (*captured, *leaves)]
-        results = [x[0] for x in primitive.bind(program, Batch(), operands)]
-        return jax.tree.unflatten(jax.tree.structure(shapes), results)
+        results = iter(primitive.bind(program, Batch(), operands))
+        return jax.tree.map(
+            lambda aval: next(results)[0] if aval.size else _blank(aval), result_types[0]
+        )
 
     fused.__name__ = name
     return cast(Function, jax.jit(fused))
+
+
+def _blank(aval: Any) -> jax.Array:
+    return jnp.zeros(aval.shape, aval.dtype)
 
 
 def _obstacle(closed: core.ClosedJaxpr) -> str | None:

@@ -119,10 +119,14 @@ class Dynamics:
     def _moved(self, bodies: Any) -> jax.Array:
         """`moved_by` for bodies that may be traced. One word holds the rows of 31 freedoms."""
         words, bits = np.divmod(np.arange(self.model.nv), 31)
-        packed = np.add.reduceat(self.moved_by.astype(np.int32) << bits, np.flatnonzero(bits == 0), 1)
+        packed = np.add.reduceat(
+            self.moved_by.astype(np.int32) << bits, np.flatnonzero(bits == 0), 1
+        )
         return jnp.asarray(packed, jnp.int32)[bodies][:, words] & (1 << bits).astype(np.int32) != 0
 
-    def jacobians(self, data: Any, points: jax.Array, bodies: Any, bases: Any = None) -> tuple[jax.Array, jax.Array]:
+    def jacobians(
+        self, data: Any, points: jax.Array, bodies: Any, bases: Any = None
+    ) -> tuple[jax.Array, jax.Array]:
         """The linear and the angular Jacobian, each (n, 3, nv), of world points fixed to bodies.
 
         With `bases`, they are relative to those bodies.
@@ -142,20 +146,27 @@ class Dynamics:
         skipped = 3 * (model.jnt_type[turning] == Joint.mjJNT_FREE)
         quaternions = (model.jnt_qposadr[turning] + skipped)[:, None] + np.arange(4)
         rotations = (model.jnt_dofadr[turning] + skipped)[:, None] + np.arange(3)
-        straight = np.setdiff1d(np.arange(model.nq), quaternions), np.setdiff1d(np.arange(model.nv), rotations)
+        straight = (
+            np.setdiff1d(np.arange(model.nq), quaternions),
+            np.setdiff1d(np.arange(model.nv), rotations),
+        )
         return quaternions, straight[0], rotations, straight[1]
 
     def integrate(self, qpos: jax.Array, displacement: jax.Array) -> jax.Array:
         """`qpos` moved by a vector with the layout of `qvel`."""
         quaternions, positions, rotations, shifts = self._layout
-        turned = quaternion.multiply(qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations]))
+        turned = quaternion.multiply(
+            qpos[quaternions], quaternion.from_rotation_vector(displacement[rotations])
+        )
         return _interleave(qpos[positions] + displacement[shifts], turned, positions, quaternions)
 
     def difference(self, qpos: jax.Array, origin: jax.Array) -> jax.Array:
         """The displacement that moves `origin` to `qpos`."""
         quaternions, positions, rotations, shifts = self._layout
         turn = quaternion.multiply(quaternion.inverse(origin[quaternions]), qpos[quaternions])
-        return _interleave((qpos - origin)[positions], quaternion.to_rotation_vector(turn), shifts, rotations)
+        return _interleave(
+            (qpos - origin)[positions], quaternion.to_rotation_vector(turn), shifts, rotations
+        )
 
 
 def _interleave(first: jax.Array, second: jax.Array, *places: np.ndarray) -> jax.Array:

@@ -49,15 +49,25 @@ class Warm(NamedTuple):
 
 class HardEngine:
     def __init__(
-        self, dynamics: Dynamics, collision: Collision, gradient: str, offset: float, fuse: Callable[[Any], Any]
+        self,
+        dynamics: Dynamics,
+        collision: Collision,
+        gradient: str,
+        offset: float,
+        fuse: Callable[[Any], Any],
     ) -> None:
         self._dynamics, self._gradient, self._offset = dynamics, gradient, offset
         self.contacts = [ContactSource(dynamics, pool) for pool in collision.pools]
         others = JointSource(dynamics), EqualitySource(dynamics)
-        self._sources: list[Source] = [*self.contacts, *(source for source in others if source.shape[0])]
+        self._sources: list[Source] = [
+            *self.contacts,
+            *(source for source in others if source.shape[0]),
+        ]
         tendons = tendon_freedoms(dynamics.model).astype(int)
         patterns = dynamics.moved_by[dynamics.model.dof_bodyid], tendons.T @ tendons > 0
-        self._order = elimination.levels(np.any([*patterns, *(s.coupled for s in self._sources)], 0))
+        self._order = elimination.levels(
+            np.any([*patterns, *(s.coupled for s in self._sources)], 0)
+        )
         forward, self.relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
         self.step = jax.custom_jvp(lambda state, inputs, _relaxation: forward(state, inputs))
 
@@ -78,16 +88,22 @@ class HardEngine:
     def unpack(self, state: State) -> Warm:
         return ravel_pytree(self._blank())[1](state.warm)
 
-    def scene(self, state: State, inputs: Inputs, relaxation: Relaxation = HARD) -> tuple[Smooth, Scene]:
+    def scene(
+        self, state: State, inputs: Inputs, relaxation: Relaxation = HARD
+    ) -> tuple[Smooth, Scene]:
         smooth = self._dynamics.smooth(state.replace(warm=None), inputs)
         model, step = with_params(self._dynamics.mjx_model, inputs.params), self._dynamics.timestep
-        return smooth, Scene(model, smooth.data, smooth.inertia, frozenset(inputs.params), step, relaxation)
+        return smooth, Scene(
+            model, smooth.data, smooth.inertia, frozenset(inputs.params), step, relaxation
+        )
 
     def _recall(self, scene: Scene, warm: Warm, located: Sequence[Located]) -> list[jax.Array]:
         groups = zip(self._sources, warm.memories, located, strict=True)
         return [source.recall(scene, memory, place) for source, memory, place in groups]
 
-    def _remember(self, scene: Scene, impulses: Sequence[jax.Array], located: Sequence[Located]) -> list[Any]:
+    def _remember(
+        self, scene: Scene, impulses: Sequence[jax.Array], located: Sequence[Located]
+    ) -> list[Any]:
         groups = zip(self._sources, impulses, located, strict=True)
         return [source.remember(scene, impulse, place) for source, impulse, place in groups]
 
@@ -100,15 +116,26 @@ class HardEngine:
         warm, located = self.unpack(state), [source.locate(scene) for source in self._sources]
         system = System(scene, smooth.impulse, self._sources, located, self._order)
         change = _PERSISTENCE * warm.change
-        found = system.solve(change, system.points(state.qvel + change, self._recall(scene, warm, located), True))
+        found = system.solve(
+            change, system.points(state.qvel + change, self._recall(scene, warm, located), True)
+        )
         memories = self._remember(scene, [point.impulse for point in found.points], located)
-        after = self._moved(state, smooth, state.qvel + found.unknowns, Warm(memories, found.unknowns, jnp.zeros(probes.SIZE)))
+        after = self._moved(
+            state,
+            smooth,
+            state.qvel + found.best,
+            Warm(memories, found.best, jnp.zeros(probes.SIZE)),
+        )
         status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
         for place in located:
             status |= flag(place.overflowed, Status.OVERFLOW)
         import os
-        if os.environ.get("IT"): return after.replace(status=status, residual=found.iterations*1.)
-        return after.replace(status=status, residual=found.residual * (scene.precision * scene.speed))
+
+        if os.environ.get("IT"):
+            return after.replace(status=status, residual=found.iterations * 1.0)
+        return after.replace(
+            status=status, residual=found.best_residual * (scene.precision * scene.speed)
+        )
 
     def _relaxed_step(self, state: State, inputs: Inputs, amount: jax.Array, after: State) -> State:
         """`after`, with the derivative of the momentum balance under the relaxed laws' tangents.
@@ -117,20 +144,33 @@ class HardEngine:
         """
         smooth, scene = self.scene(state, inputs, Relaxation(self._gradient, amount, self._offset))
         solved = self.unpack(after)
-        located = [s.locate(scene, memory) for s, memory in zip(self._sources, solved.memories, strict=True)]
-        fixed_scene = scene._replace(**{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia")})
+        located = [
+            s.locate(scene, memory)
+            for s, memory in zip(self._sources, solved.memories, strict=True)
+        ]
+        fixed_scene = scene._replace(
+            **{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia")}
+        )
         fixed_places = [place._replace(items=stop_gradient(place.items)) for place in located]
-        system = System(fixed_scene, stop_gradient(smooth.impulse), self._sources, fixed_places, self._order)
+        system = System(
+            fixed_scene, stop_gradient(smooth.impulse), self._sources, fixed_places, self._order
+        )
         impulses = self._recall(fixed_scene, solved, fixed_places)
         points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())
         if self._gradient != "exact":
             found = system.solve(solved.change, points)
             usable, residual = found.residual <= _USABLE, found.residual
-            points = jax.lax.cond(usable, lambda: found.points, lambda: jax.tree.map(jnp.copy, points))
+            points = jax.tree.map(functools.partial(jnp.where, usable), found.points, points)
         failed, cut = ~(residual <= 1), ~(residual <= _USABLE)
 
-        qvel, imbalance, lines = after.qvel + variation(state.qvel), smooth.impulse - smooth.inertia @ solved.change, []
-        for source, place, impulse, point in zip(self._sources, located, impulses, points, strict=True):
+        qvel, imbalance, lines = (
+            after.qvel + variation(state.qvel),
+            smooth.impulse - smooth.inertia @ solved.change,
+            [],
+        )
+        for source, place, impulse, point in zip(
+            self._sources, located, impulses, points, strict=True
+        ):
             vary = functools.partial(_vary, scene, source, qvel)
             line, imbalance = fold(place.count, vary, (place.items, impulse, point), imbalance)
             lines.append(line)
@@ -144,17 +184,24 @@ class HardEngine:
         impulses = [fold(count, settle, (line, rows.jacobian))[0] for count, line, rows in groups]
         warm = solved._replace(memories=self._remember(scene, impulses, located))
         moved = self._moved(state, smooth, qvel + correction, warm)
-        kept = {name: jnp.where(cut, getattr(after, name), getattr(moved, name)) for name in ("qpos", "qvel", "act", "warm")}
+        kept = {
+            name: jnp.where(cut, getattr(after, name), getattr(moved, name))
+            for name in ("qpos", "qvel", "act", "warm")
+        }
         kept["warm"] = kept["warm"].at[-probes.SIZE :].set(probes.advance(state.warm, failed, cut))
         status = after.status | flag(failed, Status.NEWTON_FAILED) | flag(cut, Status.GRADIENT_CUT)
         return state.replace(**kept, status=status, residual=after.residual)
 
 
-def _vary(scene: Scene, source: Source, qvel: jax.Array, inputs: Any, imbalance: jax.Array) -> tuple[newton.Line, jax.Array]:
+def _vary(
+    scene: Scene, source: Source, qvel: jax.Array, inputs: Any, imbalance: jax.Array
+) -> tuple[newton.Line, jax.Array]:
     """The hard impulses, moving as the relaxed law's tangent does while the change stays fixed."""
     items, impulse, point = inputs
     rows = source.rows(scene, items)
     tangent = rows.law.linearise(*point, newton.least_softness(qvel.dtype))
     gain = stop_gradient(tangent.gain)
-    impulse += variation(tangent.impulse) - apply_gain(gain, variation(rows.velocity(qvel) - tangent.velocity))
+    impulse += variation(tangent.impulse) - apply_gain(
+        gain, variation(rows.velocity(qvel) - tangent.velocity)
+    )
     return newton.Line(impulse, gain), imbalance + generalised(rows.jacobian, impulse)

@@ -29,11 +29,17 @@ def attach(tree: Any, probes: jax.Array) -> Any:
     """Put `probes`, two zeros, into every simulator state of a pytree."""
 
     def add(node: Any) -> Any:
-        return node.replace(warm=node.warm.at[..., 1 - SIZE :].add(probes)) if _is_state(node) else node
+        return (
+            node.replace(warm=node.warm.at[..., 1 - SIZE :].add(probes))
+            if _is_state(node)
+            else node
+        )
 
     return jax.tree.map(add, tree, is_leaf=_is_state)
 
 
 def counter(tree: Any) -> jax.Array | int:
     """Zero. Added to a loss, it makes the probes' gradient (Newton failures, cut gradients)."""
-    return sum(node.warm[..., -SIZE].sum() for node in jax.tree.leaves(tree, _is_state) if _is_state(node))
+    return sum(
+        node.warm[..., -SIZE].sum() for node in jax.tree.leaves(tree, _is_state) if _is_state(node)
+    )

@@ -40,8 +40,12 @@ def frames(dynamics: Dynamics, prefix: str, state: State) -> Frames:
     """The bodies' frames for the prefix "", and the sites' for "site_"."""
     data, model = dynamics.kinematics(state, {}), dynamics.model
     position, rotation = getattr(data, f"{prefix}xpos"), getattr(data, f"{prefix}xmat")
-    jacobians = dynamics.jacobians(data, position, model.site_bodyid if prefix else np.arange(model.nbody))
-    return Frames(position, rotation, *(jacobian @ state.qvel for jacobian in jacobians), *jacobians)
+    jacobians = dynamics.jacobians(
+        data, position, model.site_bodyid if prefix else np.arange(model.nbody)
+    )
+    return Frames(
+        position, rotation, *(jacobian @ state.qvel for jacobian in jacobians), *jacobians
+    )
 
 
 def mass_matrix(dynamics: Dynamics, state: State, inputs: Inputs) -> jax.Array:
@@ -58,7 +62,9 @@ def _pool_contacts(source: ContactSource, scene: Scene, memory: Any) -> Contacts
         impulse = same @ impulse
     used = slots.gap < FAR
     geoms = jnp.where(used[:, None], jnp.asarray(source.pool.geoms)[slots.key // POINTS], -1)
-    return Contacts(geoms, slots.gap, slots.position, slots.normal, jnp.where(used[:, None], impulse, 0))
+    return Contacts(
+        geoms, slots.gap, slots.position, slots.normal, jnp.where(used[:, None], impulse, 0)
+    )
 
 
 def contacts(engine: HardEngine, state: State, inputs: Inputs) -> Contacts:
@@ -76,4 +82,8 @@ def contact_problem(engine: HardEngine, state: State, inputs: Inputs) -> tuple[j
     rows: Any = source.rows(scene, source.locate(scene).items)
     jacobian = rows.jacobian.reshape(-1, len(state.qvel))
     moved = jnp.linalg.solve(smooth.inertia, jnp.column_stack([smooth.impulse, jacobian.T]))
-    return jacobian @ moved[:, 1:], rows.velocity(state.qvel + moved[:, 0]).ravel(), rows.law.friction
+    return (
+        jacobian @ moved[:, 1:],
+        rows.velocity(state.qvel + moved[:, 0]).ravel(),
+        rows.law.friction,
+    )

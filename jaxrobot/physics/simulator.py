@@ -115,7 +115,9 @@ class Simulator:
 
     def _array(self, name: str, value: Any, shape: tuple[int, ...]) -> jax.Array:
         if jax.dtypes.canonicalize_dtype(float) != self._dtype:
-            raise InputError(f"This simulator was made in {self._dtype}. Set jax_enable_x64 before making one.")
+            raise InputError(
+                f"This simulator was made in {self._dtype}. Set jax_enable_x64 before making one."
+            )
         array = jnp.asarray(value, self._dtype)
         check_shape(name, array.shape, shape)
         return array
@@ -124,7 +126,9 @@ class Simulator:
         model = self.model
         shapes = {"qpos": (model.nq,), "qvel": (model.nv,), "act": (model.na,)}
         shapes |= {"mocap_pos": (model.nmocap, 3), "mocap_quat": (model.nmocap, 4)}
-        return state.replace(**{k: self._array(k, getattr(state, k), shape) for k, shape in shapes.items()})
+        return state.replace(
+            **{k: self._array(k, getattr(state, k), shape) for k, shape in shapes.items()}
+        )
 
     def _inputs(self, ctrl: Any = None, params: Params = None, **forces: Any) -> Inputs:
         model, checked = self.model, {}
@@ -133,8 +137,14 @@ class Simulator:
             shape = getattr(model.opt if name == "gravity" else model, name).shape
             checked[name] = self._array(name, value, shape)
         shapes = {"qfrc_applied": (model.nv,), "xfrc_applied": (model.nbody, 6)}
-        forces = {k: self._array(k, value, shapes[k]) for k, value in forces.items() if value is not None}
-        return Inputs(self._array("ctrl", np.zeros(model.nu) if ctrl is None else ctrl, (model.nu,)), checked, **forces)
+        forces = {
+            k: self._array(k, value, shapes[k]) for k, value in forces.items() if value is not None
+        }
+        return Inputs(
+            self._array("ctrl", np.zeros(model.nu) if ctrl is None else ctrl, (model.nu,)),
+            checked,
+            **forces,
+        )
 
     def _amount(self, relaxation: ArrayLike | None) -> jax.Array:
         return self._array("relaxation", self.relaxation if relaxation is None else relaxation, ())
@@ -142,9 +152,14 @@ class Simulator:
     def init(self, qpos: ArrayLike | None = None, qvel: ArrayLike | None = None) -> State:
         """A state, by default at rest in the model's `qpos0`."""
         model, mocap = self.model, self.model.body_mocapid >= 0
-        given: Any = model.qpos0 if qpos is None else qpos, np.zeros(model.nv) if qvel is None else qvel
+        given: Any = (
+            model.qpos0 if qpos is None else qpos,
+            np.zeros(model.nv) if qvel is None else qvel,
+        )
         rest: Any = np.zeros(model.na), model.body_pos[mocap], model.body_quat[mocap]
-        state = self._checked(State(*given, *rest, jnp.int32(0), jnp.zeros(()), self._engine.initial_memory()))
+        state = self._checked(
+            State(*given, *rest, jnp.int32(0), jnp.zeros(()), self._engine.initial_memory())
+        )
         return state.replace(status=status_of(state.qpos, state.qvel))
 
     def step(
@@ -173,7 +188,9 @@ class Simulator:
     def displace(self, state: State, tangent: ArrayLike) -> State:
         """The state moved along a tangent vector: a displacement (nv), qvel (nv) and act (na)."""
         nv = self.model.nv
-        shift, qvel, act = jnp.split(self._array("tangent", tangent, (2 * nv + self.model.na,)), [nv, 2 * nv])
+        shift, qvel, act = jnp.split(
+            self._array("tangent", tangent, (2 * nv + self.model.na,)), [nv, 2 * nv]
+        )
         qpos = self._dynamics.integrate(state.qpos, shift)
         return state.replace(qpos=qpos, qvel=state.qvel + qvel, act=state.act + act)
 
@@ -183,7 +200,12 @@ class Simulator:
         return jnp.concatenate([shift, state.qvel - origin.qvel, state.act - origin.act])
 
     def jacobians(
-        self, state: State, ctrl: ArrayLike | None = None, params: Params = None, *, relaxation: ArrayLike | None = None
+        self,
+        state: State,
+        ctrl: ArrayLike | None = None,
+        params: Params = None,
+        *,
+        relaxation: ArrayLike | None = None,
     ) -> tuple[jax.Array, jax.Array]:
         """A step's derivatives by the state and by `ctrl`, in the coordinates of `displace`.
 
@@ -198,7 +220,12 @@ class Simulator:
         return jax.jacfwd(advance, (0, 1))(zero, self._inputs(ctrl).ctrl)
 
     def gradient_status(
-        self, state: State, ctrl: ArrayLike | None = None, params: Params = None, *, relaxation: ArrayLike | None = None
+        self,
+        state: State,
+        ctrl: ArrayLike | None = None,
+        params: Params = None,
+        *,
+        relaxation: ArrayLike | None = None,
     ) -> jax.Array:
         """The `Status` of a step, with the bits that tell whether its derivative was found."""
         arguments = self._checked(state), self._inputs(ctrl, params), self._amount(relaxation)
@@ -214,7 +241,9 @@ class Simulator:
 
     def mass_matrix(self, state: State, params: Params = None) -> jax.Array:
         """(nv, nv), with armature."""
-        return self._query(queries.mass_matrix, self._dynamics)(self._checked(state), self._inputs(None, params))
+        return self._query(queries.mass_matrix, self._dynamics)(
+            self._checked(state), self._inputs(None, params)
+        )
 
     def contacts(self, state: State) -> Contacts:
         """The contacts that are near now, with the impulses of the step that led here."""
@@ -224,5 +253,9 @@ class Simulator:
         """A, b and μ for `solve_contact`: the next step's contacts, without other constraints."""
         pools = [source.pool for source in self._hard.contacts]
         if [(pool.is_fixed, pool.rows) for pool in pools] != [(True, 3)]:
-            raise InputError("Only a model with at most 12 contacts, all of condim 3, has a dense problem.")
-        return self._query(queries.contact_problem, self._hard)(self._checked(state), self._inputs(ctrl))
+            raise InputError(
+                "Only a model with at most 12 contacts, all of condim 3, has a dense problem."
+            )
+        return self._query(queries.contact_problem, self._hard)(
+            self._checked(state), self._inputs(ctrl)
+        )

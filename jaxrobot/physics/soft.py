@@ -25,7 +25,9 @@ class SoftEngine:
         return self._fused(state, inputs)
 
     def _soft_step(self, state: State, inputs: Inputs) -> State:
-        data = with_state(self._blank, state, inputs).replace(qacc_warmstart=state.warm[: -probes.SIZE])
+        data = with_state(self._blank, state, inputs).replace(
+            qacc_warmstart=state.warm[: -probes.SIZE]
+        )
         data = mjx.step(with_params(self._model, inputs.params), data)
         warm = jnp.pad(data.qacc_warmstart, (0, probes.SIZE))
         status = status_of(data.qpos, data.qvel)

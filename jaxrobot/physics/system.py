@@ -36,27 +36,42 @@ class System:
         self._scene, self._impulse, self._sources, self._order = scene, impulse, sources, order
         self.counts = [place.count for place in located]
         self.rows: list[Rows] = [
-            sweep(place.count, lambda items, _, source=source: (source.rows(scene, items), None), place.items)[0]
+            sweep(
+                place.count,
+                lambda items, _, source=source: (source.rows(scene, items), None),
+                place.items,
+            )[0]
             for source, place in zip(sources, located, strict=True)
         ]
 
-    def points(self, qvel: jax.Array, impulses: Sequence[jax.Array], anticipate: bool) -> list[newton.Point]:
+    def points(
+        self, qvel: jax.Array, impulses: Sequence[jax.Array], anticipate: bool
+    ) -> list[newton.Point]:
         def point(inputs: Any, _: None) -> tuple[newton.Point, None]:
             rows, impulse = inputs
             velocity = rows.velocity(qvel)
-            return newton.Point(rows.law.anticipate(impulse, velocity) if anticipate else impulse, velocity), None
+            return newton.Point(
+                rows.law.anticipate(impulse, velocity) if anticipate else impulse, velocity
+            ), None
 
         groups = zip(self.counts, self.rows, impulses, strict=True)
         return [sweep(count, point, (rows, impulse))[0] for count, rows, impulse in groups]
 
-    def _assemble(self, lines: Sequence[newton.Line], imbalance: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _assemble(
+        self, lines: Sequence[newton.Line], imbalance: jax.Array
+    ) -> tuple[jax.Array, jax.Array]:
         matrix = self._scene.inertia
-        for source, count, rows, line in zip(self._sources, self.counts, self.rows, lines, strict=True):
+        for source, count, rows, line in zip(
+            self._sources, self.counts, self.rows, lines, strict=True
+        ):
 
             def add(inputs: Any, total: Any, coupled: np.ndarray = source.coupled) -> Any:
                 (jacobian, line), (matrix, imbalance) = inputs, total
                 stiffness = jnp.einsum("nia,nib->ab", jacobian, line.gain @ jacobian)
-                return None, (matrix + jnp.where(coupled, stiffness, 0), imbalance + generalised(jacobian, line.impulse))
+                return None, (
+                    matrix + jnp.where(coupled, stiffness, 0),
+                    imbalance + generalised(jacobian, line.impulse),
+                )
 
             _, (matrix, imbalance) = sweep(count, add, (rows.jacobian, line), (matrix, imbalance))
         return matrix, imbalance
@@ -71,4 +86,6 @@ class System:
             assembled = self._assemble(lines, self._impulse - self._scene.inertia @ change)
             return elimination.solve(*assembled, self._order)
 
-        return newton.solve(self.rows, self.counts, respond, change, points, self._scene.precision, _MAX_ITERATIONS)
+        return newton.solve(
+            self.rows, self.counts, respond, change, points, self._scene.precision, _MAX_ITERATIONS
+        )

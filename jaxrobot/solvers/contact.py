@@ -58,9 +58,15 @@ def contact_residual(A: ArrayLike, b: ArrayLike, mu: ArrayLike, impulse: ArrayLi
     """By how much impulses miss the three laws, relative to the speeds in `b`."""
     A, b, impulse = jnp.asarray(A), jnp.asarray(b), jnp.asarray(impulse)
     law = _law("exact", A, b, jnp.broadcast_to(jnp.asarray(mu), (b.size // 3,)), jnp.zeros(()))
-    blocks = impulse.reshape(-1, 3), (jnp.sum(A * impulse, 1) + b).reshape(-1, 3)
-    projected = law.linearise(*blocks, newton.least_softness(b.dtype)).impulse
-    return jnp.max(jnp.abs(blocks[0] - projected) * law.response[:, None]) / _speed(b)
+    errors = impulse.reshape(-1, 3) - _projected(law, A, b, impulse)
+    return jnp.max(jnp.abs(errors) * law.response[:, None]) / _speed(b)
+
+
+def _projected(law: Coulomb, A: jax.Array, b: jax.Array, impulse: jax.Array) -> jax.Array:
+    """The near impulses that lie exactly in their cones, and are zero where a contact opens."""
+    velocity = jnp.sum(A * impulse, 1) + b
+    softness = newton.least_softness(b.dtype)
+    return law.linearise(impulse.reshape(-1, 3), velocity.reshape(-1, 3), softness).impulse
 
 
 def _law(
@@ -95,7 +101,9 @@ def _newton(
     rows = Rows(law, A.reshape(-1, 3, len(A)), b.reshape(-1, 3))
     point = newton.Point(start.reshape(-1, 3), rows.velocity(start))
     precision = jnp.minimum(law.tolerance[0] / _speed(b), 1e-4)
-    return newton.solve([rows], [None], respond, start, [point], precision, _MAX_ITERATIONS, safeguards)
+    return newton.solve(
+        [rows], [None], respond, start, [point], precision, _MAX_ITERATIONS, safeguards
+    )
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -107,20 +115,17 @@ def _solve(
 
         def attempt(carry: Any) -> Any:
             """Another guess at the response takes another path through the contact modes."""
-            number, best = carry
+            number, best, residual = carry
             scale = jnp.asarray(_RESPONSE_SCALES, b.dtype)[number]
             found = _newton(law.replace(response=scale * law.response), A, b, jnp.zeros_like(b))
-            return number + 1, newton.better(found, best)
+            best = jnp.where(found.best_residual >= residual, best, found.best)
+            return number + 1, best, jnp.minimum(found.best_residual, residual)
 
         def unsolved(carry: Any) -> jax.Array:
-            return (carry[0] < len(_RESPONSE_SCALES)) & (carry[1].residual > _ACCEPTED)
+            return (carry[0] < len(_RESPONSE_SCALES)) & (carry[2] > _ACCEPTED)
 
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(_newton, law, A, b, b))
-        _, found = jax.lax.while_loop(
-            unsolved, attempt, (0, blank._replace(residual=blank.residual + jnp.inf))
-        )
-        softness = newton.least_softness(b.dtype)
-        return law.linearise(*found.points[0], softness).impulse.ravel()
+        start = 0, jnp.zeros_like(b), jnp.array(jnp.inf, b.dtype)
+        return _projected(law, A, b, jax.lax.while_loop(unsolved, attempt, start)[1]).ravel()
 
 
 @_solve.defjvp

@@ -15,7 +15,7 @@ _TINY = 1e-30
 _LEAST_FRICTION = 1e-6  # the central path needs a cone with an interior
 # Joints and the contacts beyond them hold the same motion. Softer joints yield first, which
 # keeps Newton's method from releasing everything at once.
-_JOINT_SOFTNESS = 30
+_FRICTION_SOFTNESS, _LIMIT_SOFTNESS = 25, 3
 
 
 class Tangent(NamedTuple):
@@ -36,7 +36,7 @@ class Softness(NamedTuple):
     extra: jax.Array | float = 0.0
 
     def amount(self, factor: float = 1.0) -> jax.Array:
-        return jnp.clip(factor * self.extra, self.least, jnp.maximum(self.extra, 0.2))
+        return jnp.clip(factor * self.extra, self.least, jnp.maximum(self.extra, 0.13))
 
 
 class Law(Protocol):
@@ -188,13 +188,14 @@ class Bounded:
         if self.friction is None:
             return impulse
         dry = jnp.clip(impulse[:, 0], -self.friction, self.friction)
-        sliding = jnp.clip(dry - 10 * velocity[:, 0] / self.response, -self.friction, self.friction)
+        sliding = jnp.clip(dry - 5 * velocity[:, 0] / self.response, -self.friction, self.friction)
         return impulse + (sliding - dry)[:, None]
 
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
         mass = 1 / self.response
         w = impulse[:, 0] - velocity[:, 0] * mass
         projected, slope, width = jnp.zeros_like(w), jnp.zeros_like(w), None
+        soft = softness.amount(_FRICTION_SOFTNESS)
         if self.friction is not None:
             width = None if self.friction_relaxation is None else self.friction_relaxation * mass
             projected, slope = _clip(w, self.friction, width)
@@ -204,8 +205,9 @@ class Bounded:
             up, up_slope = _ramp(rest + self.lowest * mass, width)
             down, down_slope = _ramp(-rest - self.highest * mass, width)
             projected = projected + up - down
+            soft = jnp.where(up_slope + down_slope > 0.5, softness.amount(_LIMIT_SOFTNESS), soft)
             slope = slope + (1 - slope) * (up_slope + down_slope)
-        gain = mass * _soft_gain(slope, softness.amount(_JOINT_SOFTNESS), width)
+        gain = mass * _soft_gain(slope, soft, width)
         rate = self.response * (projected - w)
         return Tangent(projected[:, None], rate[:, None], gain[:, None, None])
 

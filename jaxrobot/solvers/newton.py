@@ -38,6 +38,8 @@ class Solution(NamedTuple):
     points: list[Point]
     residual: jax.Array  # the miss of the laws, over their tolerance: at most 1 if converged
     iterations: jax.Array
+    best: jax.Array  # the unknowns with the smallest residual, which matter if it did not converge
+    best_residual: jax.Array
 
 
 class Safeguards(NamedTuple):
@@ -89,7 +91,7 @@ def solve(
     max_iterations: int,
     safeguards: Safeguards = Safeguards(),  # noqa: B008
 ) -> Solution:
-    """Iterate from a guess, and return the best iterate. Every iterate obeys the linear system.
+    """Iterate from a guess. Every iterate obeys the linear system.
 
     `respond(unknowns, lines)` gives the correction after which the system holds under the lines.
     Each step regularises the laws' tangents about the current point, which leaves the solution
@@ -103,7 +105,7 @@ def solve(
     annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
 
     def iterate(carry: Any) -> Any:
-        latest, best, extra = carry
+        latest, extra = carry
         groups = list(zip(rows, counts, latest.points, strict=True))
         lines = [_linearise(*group, least._replace(extra=extra)) for group in groups]
         correction, points, miss = respond(latest.unknowns, lines), [], jnp.zeros((), dtype)
@@ -111,23 +113,21 @@ def solve(
             point, miss = _advance(*group, line, correction, miss)
             points.append(point)
         count, residual = latest.iterations + 1, jnp.sqrt(miss)
-        latest = Solution(latest.unknowns + correction, points, residual, count)
-        quick = safeguards.regularise * jnp.minimum(0.3 * precision * residual, 0.003)
-        return latest, *jax.lax.cond(
-            count < quick_steps,
-            lambda: (best, quick),
-            lambda: (better(latest, best), annealed[count - quick_steps]),
+        unknowns, improves = latest.unknowns + correction, ~(residual >= latest.best_residual)
+        best = (
+            jnp.where(improves, unknowns, latest.best),
+            jnp.minimum(residual, latest.best_residual),
         )
+        quick = safeguards.regularise * jnp.minimum(0.5 * precision * residual, 0.0025)
+        extra = jax.lax.cond(
+            count < quick_steps, lambda: quick, lambda: annealed[count - quick_steps]
+        )
+        return Solution(unknowns, points, residual, count, *best), extra
 
     def unfinished(carry: Any) -> jax.Array:
         return (carry[0].residual > 1) & (carry[0].iterations < max_iterations)
 
-    start = Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0))
-    latest, best, _ = jax.lax.while_loop(unfinished, iterate, (start, start, jnp.zeros((), dtype)))
-    return better(latest, best)._replace(iterations=latest.iterations)
-
-
-def better(latest: Solution, best: Solution) -> Solution:
-    """The one with the smaller residual. NaN is never hidden behind the first guess."""
-    keep = (best.residual < jnp.inf) & ~(latest.residual < best.residual)
-    return jax.lax.cond(keep, lambda: jax.tree.map(jnp.copy, best), lambda: latest)
+    unknown = jnp.array(jnp.inf, dtype)
+    start = Solution(unknowns, list(points), unknown, jnp.int32(0), unknowns, unknown)
+    first = jnp.asarray(safeguards.regularise * precision, dtype)
+    return jax.lax.while_loop(unfinished, iterate, (start, first))[0]

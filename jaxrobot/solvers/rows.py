@@ -23,10 +23,14 @@ class Rows(NamedTuple):
 
 
 def _block(tree: Any, index: jax.Array | int) -> Any:
-    return jax.tree.map(lambda x: jax.lax.dynamic_slice_in_dim(x, index, 1, allow_negative_indices=False), tree)
+    return jax.tree.map(
+        lambda x: jax.lax.dynamic_slice_in_dim(x, index, 1, allow_negative_indices=False), tree
+    )
 
 
-def sweep(count: Count, fn: Callable[..., Any], inputs: Any, total: Any = None, into: Any = None) -> Any:
+def sweep(
+    count: Count, fn: Callable[..., Any], inputs: Any, total: Any = None, into: Any = None
+) -> Any:
     """`outputs, total = fn(inputs, total)` over the blocks in use, at a cost that follows `count`.
 
     The outputs of the other blocks are those of `into`, or else undefined. `into` is updated in
@@ -36,13 +40,18 @@ def sweep(count: Count, fn: Callable[..., Any], inputs: Any, total: Any = None, 
     if count is None:
         return fn(inputs, total, *extra)
     if into is None:
-        size, shapes = len(jax.tree.leaves(inputs)[0]), jax.eval_shape(fn, _block(inputs, 0), total)[0]
+        size, shapes = (
+            len(jax.tree.leaves(inputs)[0]),
+            jax.eval_shape(fn, _block(inputs, 0), total)[0],
+        )
         into = jax.tree.map(lambda x: jax.lax.empty((size, *x.shape[1:]), x.dtype), shapes)
 
     def step(index: jax.Array, carry: Any) -> Any:
         outputs, total = carry
         new, total = fn(_block(inputs, index), total, *(_block(outputs, index) for _ in extra))
-        put = lambda old, x: jax.lax.dynamic_update_slice_in_dim(old, x, index, 0, allow_negative_indices=False)  # noqa: E731
+        put = lambda old, x: jax.lax.dynamic_update_slice_in_dim(
+            old, x, index, 0, allow_negative_indices=False
+        )  # noqa: E731
         return jax.tree.map(put, outputs, new), total
 
     return jax.lax.fori_loop(jnp.int32(0), count, step, (into, total))
@@ -57,7 +66,9 @@ def fold(count: Count, fn: Callable[[Any, Any], Any], inputs: Any, total: Any = 
     def step(total: Any, row: Any) -> Any:
         index, block = row
         skipped = jax.tree.map(jnp.zeros_like, shapes), total
-        outputs, total = jax.lax.cond(index < count, fn, lambda *_: skipped, jax.tree.map(lambda x: x[None], block), total)
+        outputs, total = jax.lax.cond(
+            index < count, fn, lambda *_: skipped, jax.tree.map(lambda x: x[None], block), total
+        )
         return total, jax.tree.map(lambda x: x[0], outputs)
 
     size = len(jax.tree.leaves(inputs)[0])

@@ -30,7 +30,8 @@ class _Frame:
     body: str
     after: str
     mask: Slot | None
-    homes: list[Slot | Memory]  # a slot or an array for each carry
+    homes: dict[int, Slot | Memory]  # for each carry, by its inner node
+    assigned: set[int] = dataclasses.field(default_factory=set)
 
 
 def _passes(region: Region) -> float:
@@ -49,7 +50,7 @@ class Emitter:
         self._scalars = Scalars(writer, self._uses, registers)
         self._splits_blocks = registers is not None
         self._arrays: dict[int, Memory] = {}
-        self._frames = [_Frame("", "", None, [])]
+        self._frames = [_Frame("", "", None, {})]
         self.tables: list[str] = []
         self.slots = self._scalars.slots  # whose pointers the function must define
 
@@ -58,6 +59,7 @@ class Emitter:
         special = {
             "region": self._enter,
             "leave": self._leave,
+            "assign": self._assign,
             "pack": self._pack,
             "store": self._store,
             "output": self._output,
@@ -149,7 +151,8 @@ class Emitter:
         self, memory: Memory, value: Value, index: Value | str, offset: int, mask: Value | None
     ) -> None:
         if mask is not None:
-            old = self._writer.read(memory, value.dtype, index, offset)
+            # Volatile, or LLVM makes a masked store of it, which is slow on AMD's processors.
+            old = self._writer.read(memory, value.dtype, index, offset, "volatile")
             value = self._writer.apply("select", mask, value, old)
         self._writer.write(memory, value, index, offset)
 
@@ -188,16 +191,16 @@ class Emitter:
 
     def _enter(self, node: int) -> None:
         region, dtypes = self._graph.detail[node], self._graph.dtype
-        homes: list[Slot | Memory] = []
+        homes: dict[int, Slot | Memory] = {}
         for carry in self._schedule.carries[region]:
             if carry.inner in self._graph.size:
                 memory = self._arrays[carry.inner] = self._writable(carry.initial)
-                homes.append(self._scratch.hold(memory))
+                homes[carry.inner] = self._scratch.hold(memory)
                 if not self._uses.remain(carry.inner):
                     self._scratch.release(memory)
             else:
                 value = self._take(carry.initial)
-                homes.append(slot := self._scalars.new_slot(dtypes[carry.inner]))
+                homes[carry.inner] = slot = self._scalars.new_slot(dtypes[carry.inner])
                 self._scalars.store(slot, value)
                 self._scalars.place(carry.inner, slot, dtypes[carry.inner])
         mask = self._scalars.new_slot(BOOL) if self._diverges(region) else self._frames[-1].mask
@@ -208,10 +211,11 @@ class Emitter:
 
     def _leave(self, node: int) -> None:
         region, frame = self._graph.detail[node], self._frames[-1]
-        carries = list(zip(self._schedule.carries[region], frame.homes, strict=True))
+        carries = [(carry, frame.homes[carry.inner]) for carry in self._schedule.carries[region]]
         again = None if region.again is None else self._take(region.again)
         self._update_arrays([(c, home) for c, home in carries if isinstance(home, Memory)])
-        self._update_scalars(region, [(c, home) for c, home in carries if isinstance(home, Slot)])
+        late = [c for c, home in carries if isinstance(home, Slot) and c.inner not in frame.assigned]
+        self._update_scalars(late)
         for kept in self._uses.kept_through.get(region, ()):
             self._finish_use(kept)
         if again is None:
@@ -242,17 +246,26 @@ class Emitter:
             self._scratch.release(source)
             self._finish_use(carry.updated)
 
-    def _update_scalars(self, region: Region, carries: list[tuple[Carry, Slot]]) -> None:
-        inner = {carry.inner for carry, _ in carries}
-        early = {c.inner: self._take(c.updated) for c, _ in carries if c.updated in inner}
-        mask = self._mask() if self._diverges(region) else None
-        for carry, slot in carries:
-            value = early.get(carry.inner) or self._take(carry.updated)
-            if mask is not None and carry.result in self._schedule.results:
-                value = self._writer.apply(
-                    "select", mask, value, self._scalars.load(slot, value.dtype)
-                )
-            self._scalars.store(slot, value)
+    def _update_scalars(self, carries: list[Carry]) -> None:
+        inner = {carry.inner for carry in carries}
+        early = {c.inner: self._take(c.updated) for c in carries if c.updated in inner}
+        for carry in carries:
+            self._update(carry, early.get(carry.inner) or self._take(carry.updated))
+
+    def _assign(self, node: int) -> None:
+        carry = self._graph.detail[node]
+        self._update(carry, self._take(carry.updated))
+        self._frames[-1].assigned.add(carry.inner)
+
+    def _update(self, carry: Carry, value: Value) -> None:
+        """Lanes that have finished keep their value, if anything reads it later."""
+        slot = self._frames[-1].homes[carry.inner]
+        assert isinstance(slot, Slot)
+        if self._diverges(self._graph.region[carry.inner]) and carry.result in self._schedule.results:
+            mask = self._mask()
+            assert mask is not None
+            value = self._writer.apply("select", mask, value, self._scalars.load(slot, value.dtype))
+        self._scalars.store(slot, value)
 
     def _hand_over(self, carry: Carry, home: Slot | Memory) -> None:
         """The result lives where the carry did."""

@@ -54,7 +54,8 @@ def schedule(graph: Graph, outputs: Sequence[Nodes]) -> Schedule:
         if read:
             inputs_read[graph.detail[array]] = range(min(read), max(read) + 1)
     varying = _find_varying(graph, live, users, carries, results)
-    return Schedule(graph, _order(graph, live, users), carries, varying, results, inputs_read)
+    steps = _assign_early(graph, _order(graph, live, users), users, carries)
+    return Schedule(graph, steps, carries, varying, results, inputs_read)
 
 
 def _find_live(graph: Graph, roots: list[int]) -> tuple[list[int], dict[Region, list[Carry]]]:
@@ -153,3 +154,36 @@ def _order(graph: Graph, live: list[int], users: dict[int, list[int]]) -> list[i
         if graph.op[node] == "region":
             pending += members[graph.detail[node]][::-1]
     return steps
+
+
+def _assign_early(
+    graph: Graph, steps: list[int], users: dict[int, list[int]], carries: dict[Region, list[Carry]]
+) -> list[int]:
+    """Update a carried scalar as soon as its old value is dead, so that the new one need not wait.
+
+    Its "assign" step takes it over from the region's "leave".
+    """
+    position = {node: at for at, node in enumerate(steps)}
+    leaves = {graph.detail[node]: node for node in steps if graph.op[node] == "leave"}
+    after = collections.defaultdict(list)
+    for region, members in carries.items():
+        leave = leaves[region]
+
+        def finished(node: int, region: Region = region) -> int:
+            """The step of this region's own level after which a node has run."""
+            inner = graph.detail[node] if graph.op[node] == "region" else graph.region[node]
+            while inner is not region and inner.parent:
+                node, inner = leaves[inner], inner.parent
+            return position[node]
+
+        late = []
+        for carry in members:
+            is_computed = carry.updated in position and graph.region[carry.updated] is region
+            if carry.inner in graph.size or not is_computed or leave in users[carry.inner]:
+                late.append(carry.updated)
+                continue
+            assign = graph.add_node("assign", graph.dtype[carry.inner], (carry.updated,), region)
+            graph.detail[assign] = carry
+            after[max(map(finished, (carry.updated, *users[carry.inner])))].append(assign)
+        graph.args[leave] = (*graph.args[leave][: region.again is not None], *late)
+    return [node for at, step in enumerate(steps) for node in (step, *after.get(at, ()))]

@@ -229,7 +229,12 @@ class Writer:
         return self.typed(self.constant(1, BOOL))
 
     def read(
-        self, memory: Memory, dtype: np.dtype, index: Value | str = "", offset: int = 0
+        self,
+        memory: Memory,
+        dtype: np.dtype,
+        index: Value | str = "",
+        offset: int = 0,
+        qualifier: str = "",
     ) -> Value:
         """The scalar at `index + offset`. A uniform index is the name of an i64."""
         address, stored = self._address(memory, dtype, index, offset), stored_dtype(dtype)
@@ -240,7 +245,7 @@ class Writer:
         elif memory.is_shared and self.lanes > 1:
             text = self._splat(self.define(f"load {scalar_type(stored)}, {address}"), stored).text
         else:
-            text = self.define(f"load {vector}, {address}, align {stored.itemsize}")
+            text = self.define(f"load {qualifier} {vector}, {address}, align {stored.itemsize}")
         return self._narrowed(text, dtype)
 
     def write(self, memory: Memory, value: Value, index: Value | str = "", offset: int = 0) -> None:

@@ -37,6 +37,29 @@ def _enclosing_sphere(geoms: Geoms, members: np.ndarray) -> np.ndarray:
     return np.append(centre, (np.linalg.norm(centres - centre, axis=1) + radii[:, 0]).max())
 
 
+def _enclosing_rods(geoms: Geoms) -> np.ndarray:
+    """For each geom, a capsule along its longest axis: half of that axis, and the radius."""
+    longest, rows = geoms.half.argmax(1), np.arange(len(geoms.half))
+    length = geoms.half[rows, longest]
+    girth = np.sqrt(np.sum(geoms.half**2, 1) - length**2) + geoms.disc + geoms.rounding
+    radius = np.where(length > 0, girth, geoms.bound)
+    return np.column_stack([geoms.rotation[rows, :, longest] * length[:, None], radius])
+
+
+def _rods_apart(offset: jax.Array, first: jax.Array, second: jax.Array) -> jax.Array:
+    """The squared distance between the segments ±first and offset ± second."""
+    aa, ab, bb = first @ first + 1e-12, first @ second, second @ second + 1e-12
+    ao, bo = first @ offset, second @ offset
+    s = jnp.clip((ao * bb - bo * ab) / (aa * bb * (1 + 1e-6) - ab * ab), -1, 1)
+    t = jnp.clip((s * ab - bo) / bb, -1, 1)
+    miss = offset + t * second - jnp.clip((ao + t * ab) / aa, -1, 1) * first
+    return miss @ miss
+
+
+def when(condition: jax.Array | bool, update: Callable[[Found], Found], found: Found) -> Found:
+    return jax.lax.cond(condition, update, lambda found: found, found)
+
+
 def visit_near(
     geoms: Geoms,
     pairs: Sequence[Pair],
@@ -55,35 +78,60 @@ def visit_near(
     owners = geoms.model.geom_bodyid[members]
     starts = np.flatnonzero(np.diff(owners, axis=0, prepend=-1).any(1))
     spans = np.array(list(itertools.pairwise([*starts, len(pairs)])), np.int32)
-    spheres = np.array([[_enclosing_sphere(geoms, side) for side in members[a:b].T] for a, b in spans])
-    centres = jnp.asarray(geoms.model.geom_pos[members], float)
-    is_plane = pairs[0].test.field.name == "plane"
-    normals = jnp.asarray(geoms.rotation[members[:, 0], :, 2], float)
-    radii = jnp.asarray(geoms.bound[members[:, is_plane:]].sum(1) + margins, float)
+    spheres = np.array(
+        [[_enclosing_sphere(geoms, side) for side in members[a:b].T] for a, b in spans]
+    )
+    is_plane, are_solids = (pairs[0].test.field.name == name for name in ("plane", "solid"))
+    table = np.column_stack(
+        [
+            geoms.model.geom_pos[members].reshape(-1, 6),
+            geoms.rotation[members[:, 0], :, 2],
+            _enclosing_rods(geoms)[members].reshape(-1, 8),
+            geoms.bound[members[:, is_plane:]].sum(1),
+            margins,
+        ]
+    )
 
     def visit_bodies(found: Found, row: Any) -> tuple[Found, None]:
         (first, second), span, sphere, margin = row
         a, b = bodies.at(first), bodies.at(second)
-        middles = [body.position + body.rotation @ centre for body, centre in zip((a, b), sphere[:, :3], strict=True)]
+        middles = [
+            body.position + body.rotation @ centre
+            for body, centre in zip((a, b), sphere[:, :3], strict=True)
+        ]
         middle = jnp.where(sphere[0, 3] < sphere[1, 3], *middles)
-        speed = norm(a.velocity_at(middle) - b.velocity_at(middle)) + norm(a.spin - b.spin) * sphere[:, 3].min()
+        speed = (
+            norm(a.velocity_at(middle) - b.velocity_at(middle))
+            + norm(a.spin - b.spin) * sphere[:, 3].min()
+        )
         travel = 2 * timestep * speed
 
         def visit_geoms(found: Found) -> Found:
             turn, shift = a.rotation.T @ b.rotation, (b.position - a.position) @ a.rotation
 
             def visit_pair(number: jax.Array, found: Found) -> Found:
-                offset = shift + turn @ centres[number, 1] - centres[number, 0]
-                limit = radii[number] + travel
-                near = offset @ normals[number] < limit if is_plane else offset @ offset < limit**2
-                reach = jnp.asarray(margins, float)[number] + travel
-                return jax.lax.cond(near, lambda found: visit(number, a, b, reach, found), lambda found: found, found)
+                row = jax.lax.dynamic_index_in_dim(jnp.asarray(table, float), number, 0, False, allow_negative_indices=False)
+                centre_a, centre_b, normal, rod_a, rod_b, (radii, margin) = jnp.split(row, [3, 6, 9, 13, 17])
+                offset, reach = shift + turn @ centre_b - centre_a, margin + travel
+                near = offset @ normal < radii + reach if is_plane else offset @ offset < (radii + reach) ** 2
+
+                def look_closer(found: Found) -> Found:
+                    apart = _rods_apart(offset, rod_a[:3], turn @ rod_b[:3])
+                    near = apart < (rod_a[3] + rod_b[3] + reach) ** 2 if are_solids else True
+                    return when(near, lambda found: visit(number, a, b, reach, found), found)
+
+                return when(near, look_closer, found)
 
             return jax.lax.fori_loop(span[0], span[1], visit_pair, found)
 
         near = norm(middles[1] - middles[0]) < sphere[:, 3].sum() + margin + travel
-        return jax.lax.cond(near, visit_geoms, lambda found: found, found), None
+        return when(near, visit_geoms, found), None
 
     widest = np.maximum.reduceat(margins, starts)
-    rows = jnp.asarray(owners[starts]), spans, jnp.asarray(spheres, float), jnp.asarray(widest, float)
+    rows = (
+        jnp.asarray(owners[starts]),
+        spans,
+        jnp.asarray(spheres, float),
+        jnp.asarray(widest, float),
+    )
     return jax.lax.scan(visit_bodies, found, rows)[0]

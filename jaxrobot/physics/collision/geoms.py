@@ -30,14 +30,23 @@ class Kind(NamedTuple):
 class Geoms:
     """Tables with a row for each geom. Only the rows of `used` geoms are checked and filled."""
 
-    def __init__(self, model: mujoco.MjModel, used: np.ndarray, shapes: Mapping[str, Shape]) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, used: np.ndarray, shapes: Mapping[str, Shape]
+    ) -> None:
         self.model, names = model, [model.geom(i).name for i in range(model.ngeom)]
         for name in shapes:
             check_choice("geom", name, [name for name in names if name])
         self.shapes = {names.index(name): shape for name, shape in shapes.items()}
         self.kinds = {geom: self._kind(geom) for geom in used.tolist()}
-        self.rotation = Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix() if model.ngeom else None
-        self.half, self.disc, self.rounding = np.zeros((model.ngeom, 3)), *np.zeros((2, model.ngeom))
+        self.rotation = (
+            Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix()
+            if model.ngeom
+            else None
+        )
+        self.half, self.disc, self.rounding = (
+            np.zeros((model.ngeom, 3)),
+            *np.zeros((2, model.ngeom)),
+        )
         self.bound, self.ranges = model.geom_rbound.copy(), np.zeros((model.ngeom, 2, 2), np.int32)
         for geom, kind in self.kinds.items():
             self._fill(geom, kind.name, model.geom_size[geom])
@@ -66,14 +75,19 @@ class Geoms:
         if name == "plane":
             self.bound[geom] = _UNBOUNDED
         if name == "shape":
-            self.bound[geom], self.rounding[geom] = self.shapes[geom].bound, self.shapes[geom].radius
+            self.bound[geom], self.rounding[geom] = (
+                self.shapes[geom].bound,
+                self.shapes[geom].radius,
+            )
 
     def _hulls(self, geoms: list[int]) -> Hulls | None:
         if not geoms:
             return None
         model = self.model
         meshes, which = np.unique(model.geom_dataid[geoms], return_inverse=True)
-        vertices = [model.mesh_vert[model.mesh_vertadr[m] :][: model.mesh_vertnum[m]] for m in meshes]
+        vertices = [
+            model.mesh_vert[model.mesh_vertadr[m] :][: model.mesh_vertnum[m]] for m in meshes
+        ]
         hulls = Hulls.of([points.astype(float) for points in vertices])
         self.ranges[geoms] = hulls.ranges[which]
         return hulls
@@ -94,7 +108,9 @@ class Geoms:
             return 0 if points is None else -(-np.shape(points)[0] // POINTS)
         return int(self.kinds[geom].name not in ("plane", "hfield"))
 
-    def features(self, kind: Kind, solid: Convex, part: Any, down: jax.Array, count: int) -> tuple[jax.Array, Any]:
+    def features(
+        self, kind: Kind, solid: Convex, part: Any, down: jax.Array, count: int
+    ) -> tuple[jax.Array, Any]:
         """Points of the core that can touch a surface in the direction `down`, and which are real."""
         match kind.name:
             case "sphere":
@@ -106,7 +122,9 @@ class Geoms:
                 return solid.to_outer(_CORNERS * solid.half), True
             case "cylinder":
                 heights = solid.half[2] * np.repeat([1, -1], 4)
-                return solid.to_outer(jnp.column_stack([jnp.tile(solid.rim(down), (2, 1)), heights])), True
+                return solid.to_outer(
+                    jnp.column_stack([jnp.tile(solid.rim(down), (2, 1)), heights])
+                ), True
             case "mesh":
                 corners, deepest = solid.face(down).corners, solid.support(down)
                 points = jnp.vstack([corners, deepest])
@@ -131,6 +149,9 @@ class Geoms:
     def _height_field(self, geom: int) -> fields.HeightField:
         model = self.model
         number = model.geom_dataid[geom]
-        size, shape = model.hfield_size[number], (model.hfield_nrow[number], model.hfield_ncol[number])
+        size, shape = (
+            model.hfield_size[number],
+            (model.hfield_nrow[number], model.hfield_ncol[number]),
+        )
         data = model.hfield_data[model.hfield_adr[number] :][: shape[0] * shape[1]]
         return fields.HeightField(size[2] * data.reshape(shape), size[:2], self.rounding.max())

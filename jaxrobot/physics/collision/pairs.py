@@ -38,7 +38,9 @@ class Test(NamedTuple):
             return 2 if self.field.name == "plane" else 5
         return {"sphere": 1, "solid": 5, "mesh": 5}.get(self.source.name, POINTS)
 
-    def run(self, geoms: Geoms, a: Convex, b: Convex, part: Any, size: jax.Array) -> manifold.Points:
+    def run(
+        self, geoms: Geoms, a: Convex, b: Convex, part: Any, size: jax.Array
+    ) -> manifold.Points:
         if self.is_convex:  # near the origin, where float32 is finest
             centred = a.replace(position=jnp.zeros(3)), b.replace(position=b.position - a.position)
             points = manifold.between(*centred, size)
@@ -70,11 +72,15 @@ def touching_geoms(model: mujoco.MjModel) -> np.ndarray:
         if moves[pair[0]] or moves[pair[1]]:
             pairs.append(pair)
         if len(pairs) > MAX_PAIRS:
-            raise InputError(f"More than {MAX_PAIRS:,} pairs of geoms can touch. Filter them with contype.")
+            raise InputError(
+                f"More than {MAX_PAIRS:,} pairs of geoms can touch. Filter them with contype."
+            )
     return np.array(pairs, int).reshape(-1, 3)
 
 
-def _directions(geoms: Geoms, first: int, second: int) -> Iterator[tuple[Test, tuple[int, int], int]]:
+def _directions(
+    geoms: Geoms, first: int, second: int
+) -> Iterator[tuple[Test, tuple[int, int], int]]:
     names = [geoms.kinds[geom].name for geom in (first, second)]
     has_mesh, are_solids = "mesh" in names, all(name in (*_PRIMITIVES, "mesh") for name in names)
     if are_solids and (has_mesh or "sphere" not in names):
@@ -83,7 +89,9 @@ def _directions(geoms: Geoms, first: int, second: int) -> Iterator[tuple[Test, t
     orders = [(first, second), (second, first)]
     for field, source in [orders[names[0] == "sphere"]] if are_solids else orders:
         kind = geoms.kinds[field]
-        test = Test(_SOLID if kind.name in (*_PRIMITIVES, "mesh") else kind, geoms.kinds[source], has_mesh)
+        test = Test(
+            _SOLID if kind.name in (*_PRIMITIVES, "mesh") else kind, geoms.kinds[source], has_mesh
+        )
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
 
 
@@ -109,4 +117,6 @@ def mixed_friction(model: Any, rows: jax.Array) -> jax.Array:
     first, second = table[rows[0]], table[rows[1]]
     if model.opt.fricmix == mujoco.mjtFricMix.mjFRICMIX_GEOMETRIC:
         return jnp.sqrt(first * second + 1e-30)
-    return (jnp.minimum if model.opt.fricmix == mujoco.mjtFricMix.mjFRICMIX_MIN else jnp.maximum)(first, second)
+    return (jnp.minimum if model.opt.fricmix == mujoco.mjtFricMix.mjFRICMIX_MIN else jnp.maximum)(
+        first, second
+    )

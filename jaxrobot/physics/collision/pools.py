@@ -14,12 +14,12 @@ import numpy as np
 from jaxrobot.geometry import Shape, fields, separation
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.manifold import Points
-from jaxrobot.physics.collision.broad_phase import Bodies, visit_near
+from jaxrobot.physics.collision.broad_phase import Bodies, visit_near, when
 from jaxrobot.physics.collision.geoms import POINTS, Geoms
 from jaxrobot.physics.collision.pairs import Pair, Test, list_pairs, touching_geoms
 
 _MAX_FIXED = 12  # candidates that are cheaper to keep than to search
-_MARGIN = 0.01  # m; less for a small geom
+_MARGIN = 0.002  # m, beside what 5 g adds in a step; less for a small geom
 
 
 class Slots(NamedTuple):
@@ -48,7 +48,7 @@ class Pool:
         self.bodies = bodies[self.geoms]
         self.frictions = np.array([pair.frictions for pair in self._pairs])
         self._sizes = geoms.bound[self.geoms].min(1)
-        self.margins = np.minimum(_MARGIN, self._sizes / 4)
+        self.margins = np.minimum(_MARGIN, self._sizes / 4) + 50 * geoms.model.opt.timestep**2
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
         self._runs = {test: np.array(list(numbers)) for test, numbers in runs}
         keys = [POINTS * run[:, None] + np.arange(test.points) for test, run in self._runs.items()]
@@ -74,19 +74,40 @@ class Pool:
     def find(self, bodies: Bodies, timestep: float) -> Slots:
         """The contacts within reach. Only a fixed pool's are differentiable: see `measure`."""
         if self.is_fixed:
-            found = [jax.vmap(functools.partial(self._test, test, bodies=bodies))(run) for test, run in self._runs.items()]
-            gap, position, normal, valid = (jnp.concatenate([jax.lax.collapse(x, 0, 2) for x in column]) for column in zip(*found, strict=True))
-            return Slots(jnp.asarray(self._keys), jnp.where(valid, gap, fields.FAR), position, normal, None)
+            found = [
+                jax.vmap(functools.partial(self._test, test, bodies=bodies))(run)
+                for test, run in self._runs.items()
+            ]
+            gap, position, normal, valid = (
+                jnp.concatenate([jax.lax.collapse(x, 0, 2) for x in column])
+                for column in zip(*found, strict=True)
+            )
+            return Slots(
+                jnp.asarray(self._keys), jnp.where(valid, gap, fields.FAR), position, normal, None
+            )
         bodies = jax.lax.stop_gradient(bodies)
         table = jnp.zeros((self.size, 8)), jnp.int32(0), jnp.array(False)
         for test, run in self._runs.items():
             visit = functools.partial(self._visit, test, int(run[0]))
             pairs = self._pairs[run[0] : run[-1] + 1]
-            table = visit_near(self._geoms, pairs, self.margins[run], bodies, timestep, visit, table)
+            table = visit_near(
+                self._geoms, pairs, self.margins[run], bodies, timestep, visit, table
+            )
         rows, count, overflowed = table
-        return Slots(rows[:, 0].astype(jnp.int32), rows[:, 1], rows[:, 2:5], rows[:, 5:], count, overflowed)
+        return Slots(
+            rows[:, 0].astype(jnp.int32), rows[:, 1], rows[:, 2:5], rows[:, 5:], count, overflowed
+        )
 
-    def _visit(self, test: Test, first: int, number: jax.Array, a: Bodies, b: Bodies, reach: jax.Array, table: Any) -> Any:
+    def _visit(
+        self,
+        test: Test,
+        first: int,
+        number: jax.Array,
+        a: Bodies,
+        b: Bodies,
+        reach: jax.Array,
+        table: Any,
+    ) -> Any:
         pair = first + number
         solids = self._place(test, pair, a, b)
 
@@ -98,16 +119,16 @@ class Pool:
 
             def add_each(table: Any) -> Any:
                 def add(k: jax.Array, table: Any) -> Any:
-                    return jax.lax.cond(near[k], functools.partial(_add, rows[k]), lambda table: table, table)
+                    return when(near[k], functools.partial(_add, rows[k]), table)
 
                 return jax.lax.fori_loop(0, len(rows), add, table)
 
-            return jax.lax.cond(near.any(), add_each, lambda table: table, table)
+            return when(near.any(), add_each, table)
 
         if not test.is_convex:
             return collect(table)
         at_least = separation.first_guess(*solids)[1] - solids[0].rounding - solids[1].rounding
-        return jax.lax.cond(at_least < reach, collect, lambda table: table, table)
+        return when(at_least < reach, collect, table)
 
     def measure(self, bodies: Bodies, keys: jax.Array, count: jax.Array) -> Slots:
         """The geometry of known contacts, with its derivative."""
@@ -123,8 +144,14 @@ class Pool:
             return tuple(jnp.sum(jnp.where(chosen, x.T, 0), -1) for x in points[:3])
 
         branches = [nothing, *(jax.checkpoint(functools.partial(one, test)) for test in self._runs)]
-        which = jnp.where(np.arange(self.size) < count, 1 + jnp.sum(keys[:, None] // POINTS > ends, 1), 0)
-        return Slots(keys, *jax.lax.map(lambda row: jax.lax.switch(row[0], branches, row[1]), (which, keys)), count)
+        which = jnp.where(
+            np.arange(self.size) < count, 1 + jnp.sum(keys[:, None] // POINTS > ends, 1), 0
+        )
+        return Slots(
+            keys,
+            *jax.lax.map(lambda row: jax.lax.switch(row[0], branches, row[1]), (which, keys)),
+            count,
+        )
 
 
 def _add(row: jax.Array, table: Any) -> Any:
@@ -134,7 +161,9 @@ def _add(row: jax.Array, table: Any) -> Any:
 
     def furthest() -> jax.Array:
         def further(slot: jax.Array, worst: Any) -> Any:
-            return jnp.maximum(rows[slot, 1], worst[0]), jnp.where(rows[slot, 1] > worst[0], slot, worst[1])
+            return jnp.maximum(rows[slot, 1], worst[0]), jnp.where(
+                rows[slot, 1] > worst[0], slot, worst[1]
+            )
 
         return jax.lax.fori_loop(jnp.int32(0), len(rows), further, (row[1], count))[1]
 

@@ -54,7 +54,9 @@ class ContactSource(Source):
         if solved is None or solved.key is None or solved.count is None:
             slots = self.pool.find(bodies, scene.timestep)
         else:
-            slots = self.pool.measure(bodies, solved.key.astype(jnp.int32), solved.count.astype(jnp.int32))
+            slots = self.pool.measure(
+                bodies, solved.key.astype(jnp.int32), solved.count.astype(jnp.int32)
+            )
         return Located(slots._replace(count=None, overflowed=None), slots.count, slots.overflowed)
 
     def rows(self, scene: Scene, items: Slots) -> Rows:
@@ -65,7 +67,9 @@ class ContactSource(Source):
 
         frame = frame_from_normal(items.normal)
         friction = jax.vmap(mixed_friction, (None, 0))(scene.model, of_pair(self.pool.frictions))
-        linear, angular = self._dynamics.jacobians(scene.data, items.position, *of_pair(self.pool.bodies).T[::-1])
+        linear, angular = self._dynamics.jacobians(
+            scene.data, items.position, *of_pair(self.pool.bodies).T[::-1]
+        )
         # Scaled rows make the elliptic cone round.
         radii = friction[:, np.array([1, 2, 2]), None] / jnp.maximum(friction[:, :1, None], 1e-5)
         jacobian = jnp.concatenate([frame @ linear, radii * (frame @ angular)], 1)[:, :rows]
@@ -78,9 +82,13 @@ class ContactSource(Source):
         energy = relaxation.amount * of_pair(self._energies)
         tolerance = scene.tolerance(response, energy)
         if not self.pool.is_fixed:  # fades out before the contact is culled
-            nearness = jnp.clip(1 - jax.lax.stop_gradient(items.gap) / of_pair(self.pool.margins), 1e-3, 1)
+            nearness = jnp.clip(
+                1 - jax.lax.stop_gradient(items.gap) / of_pair(self.pool.margins), 1e-3, 1
+            )
             energy *= nearness**2 * (3 - 2 * nearness)
-        gradient = "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
+        gradient = (
+            "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
+        )
         law = contact_law(gradient, response, tolerance, friction[:, 0], energy)
         return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
 

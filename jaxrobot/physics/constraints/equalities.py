@@ -26,11 +26,15 @@ class EqualitySource(Source):
     def __init__(self, dynamics: Dynamics) -> None:
         self._dynamics, model = dynamics, dynamics.model
         active = model.eq_active0.astype(bool) & is_enabled(model, "equality", "constraint")
-        refuse(model, "equality", active & ~np.isin(model.eq_type, list(map(int, _ROWS))), "this type")
+        refuse(
+            model, "equality", active & ~np.isin(model.eq_type, list(map(int, _ROWS))), "this type"
+        )
         self._active = np.flatnonzero(active)
         self._kinds = [Kind(kind) for kind in model.eq_type]
         self.shape = sum(_ROWS[self._kinds[number]] for number in self._active), 1
-        acts = np.array([self._freedoms(number) for number in self._active], int).reshape(-1, model.nv)
+        acts = np.array([self._freedoms(number) for number in self._active], int).reshape(
+            -1, model.nv
+        )
         self.coupled = acts.T @ acts > 0
 
     def _objects(self, number: int) -> np.ndarray:
@@ -60,9 +64,14 @@ class EqualitySource(Source):
             values = (data.qpos - model.qpos0)[model.jnt_qposadr[objects]]
             jacobians = jnp.eye(model.nv)[model.jnt_dofadr[objects]]
         else:
-            values, jacobians = (data.ten_length - model.tendon_length0)[objects], data._impl.ten_J[objects]
+            values, jacobians = (
+                (data.ten_length - model.tendon_length0)[objects],
+                data._impl.ten_J[objects],
+            )
         curve = np.polynomial.Polynomial(model.eq_data[number, : 5 if len(objects) == 2 else 1])
-        target, slope = (sum(c * values[-1] ** k for k, c in enumerate(p.coef)) for p in (curve, curve.deriv()))
+        target, slope = (
+            sum(c * values[-1] ** k for k, c in enumerate(p.coef)) for p in (curve, curve.deriv())
+        )
         return (values[0] - target)[None], (jacobians[0] - slope * jacobians[-1])[None]
 
     def _attachment(self, data: Any, number: int) -> tuple[jax.Array, jax.Array]:
@@ -77,13 +86,20 @@ class EqualitySource(Source):
         errors, jacobians = [points[0] - points[1]], [linear[0] - linear[1]]
         if is_weld:
             first, second = quaternion.multiply(data.xquat[bodies], turns)
-            errors.append(fields[10] * quaternion.to_rotation_vector(quaternion.multiply(first, quaternion.inverse(second))))
+            errors.append(
+                fields[10]
+                * quaternion.to_rotation_vector(
+                    quaternion.multiply(first, quaternion.inverse(second))
+                )
+            )
             jacobians.append(fields[10] * (angular[0] - angular[1]))
         return jnp.concatenate(errors), jnp.concatenate(jacobians)
 
     def rows(self, scene: Scene, items: Any) -> Rows:
         parts = [
-            (self._polynomial if _ROWS[self._kinds[number]] == 1 else self._attachment)(scene.data, number)
+            (self._polynomial if _ROWS[self._kinds[number]] == 1 else self._attachment)(
+                scene.data, number
+            )
             for number in self._active
         ]
         errors, jacobian = map(jnp.concatenate, zip(*parts, strict=True))

@@ -46,11 +46,25 @@ class JointSource(Source):
         self._balls = np.flatnonzero(model.jnt_type == Joint.mjJNT_BALL)
         kinds, balls = model.jnt_type[model.dof_jntid], self._balls
         is_scalar = np.isin(kinds, (Joint.mjJNT_HINGE, Joint.mjJNT_SLIDE))
-        limited = np.concatenate([model.jnt_limited[model.dof_jntid] & is_scalar, model.tendon_limited, model.jnt_limited[balls]])
+        limited = np.concatenate(
+            [
+                model.jnt_limited[model.dof_jntid] & is_scalar,
+                model.tendon_limited,
+                model.jnt_limited[balls],
+            ]
+        )
         self._limited = limited.astype(bool) & is_enabled(model, "limit", "constraint")
-        ranges = np.vstack([model.jnt_range[model.dof_jntid], model.tendon_range, model.jnt_range[balls] - [_UNLIMITED, 0]])
+        ranges = np.vstack(
+            [
+                model.jnt_range[model.dof_jntid],
+                model.tendon_range,
+                model.jnt_range[balls] - [_UNLIMITED, 0],
+            ]
+        )
         self._ranges = np.where(self._limited[:, None], ranges, [-_UNLIMITED, _UNLIMITED])
-        acts = np.vstack([np.eye(model.nv), tendon_freedoms(model), model.dof_jntid == balls[:, None]])
+        acts = np.vstack(
+            [np.eye(model.nv), tendon_freedoms(model), model.dof_jntid == balls[:, None]]
+        )
         dry = np.r_[np.ones(model.nv), model.tendon_frictionloss, 0 * balls] > 0
         self.coupled = acts[self._limited | dry].T @ acts[self._limited | dry] > 0
         self.shape = len(acts), 1
@@ -72,8 +86,12 @@ class JointSource(Source):
 
     def _coordinates(self, data: Any) -> tuple[jax.Array, jax.Array]:
         model, balls, unit = self._model, self._balls, np.eye(self._model.nv)
-        turns = quaternion.to_rotation_vector(data.qpos[model.jnt_qposadr[balls, None] + np.arange(4)])
-        axes = jnp.einsum("bi,biv->bv", normalise(turns), unit[model.jnt_dofadr[balls, None] + np.arange(3)])
+        turns = quaternion.to_rotation_vector(
+            data.qpos[model.jnt_qposadr[balls, None] + np.arange(4)]
+        )
+        axes = jnp.einsum(
+            "bi,biv->bv", normalise(turns), unit[model.jnt_dofadr[balls, None] + np.arange(3)]
+        )
         values = [data.qpos[model.jnt_qposadr[model.dof_jntid]], data.ten_length, norm(turns)]
         return jnp.concatenate(values), jnp.vstack([unit, data._impl.ten_J, axes])
 
@@ -82,12 +100,22 @@ class JointSource(Source):
         values, jacobian = (x[used] for x in self._coordinates(scene.data))
         friction = lowest = highest = None
         if self._dry(scene).any():
-            losses = [scene.model.dof_frictionloss, scene.model.tendon_frictionloss, 0.0 * self._balls]
+            losses = [
+                scene.model.dof_frictionloss,
+                scene.model.tendon_frictionloss,
+                0.0 * self._balls,
+            ]
             friction = step * jnp.concatenate(losses)[used]
         if self._limited.any():
-            recovery, room = RECOVERY_SPEED / self._lengths[used], (self._ranges[used].T - values) / step
+            recovery, room = (
+                RECOVERY_SPEED / self._lengths[used],
+                (self._ranges[used].T - values) / step,
+            )
             lowest, highest = jnp.minimum(room[0], recovery), jnp.maximum(room[1], -recovery)
-        response, energy = positive(scene.response(jacobian)), scene.relaxation.amount * self._energies[used]
+        response, energy = (
+            positive(scene.response(jacobian)),
+            scene.relaxation.amount * self._energies[used],
+        )
         law = Bounded(
             response,
             scene.tolerance(response, energy, self._lengths[used]),
