@@ -123,8 +123,8 @@ class HardEngine:
         after = self._moved(
             state,
             smooth,
-            state.qvel + found.best,
-            Warm(memories, found.best, jnp.zeros(probes.SIZE)),
+            state.qvel + found.unknowns,
+            Warm(memories, found.unknowns, jnp.zeros(probes.SIZE)),
         )
         status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
         for place in located:

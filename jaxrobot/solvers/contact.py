@@ -118,7 +118,7 @@ def _solve(
             number, best, residual = carry
             scale = jnp.asarray(_RESPONSE_SCALES, b.dtype)[number]
             found = _newton(law.replace(response=scale * law.response), A, b, jnp.zeros_like(b))
-            best = jnp.where(found.best_residual >= residual, best, found.best)
+            best = jnp.where(found.best_residual >= residual, best, found.unknowns)
             return number + 1, best, jnp.minimum(found.best_residual, residual)
 
         def unsolved(carry: Any) -> jax.Array:

@@ -195,7 +195,7 @@ class Bounded:
         mass = 1 / self.response
         w = impulse[:, 0] - velocity[:, 0] * mass
         projected, slope, width = jnp.zeros_like(w), jnp.zeros_like(w), None
-        soft = softness.amount(_FRICTION_SOFTNESS)
+        soft = softness.amount(_LIMIT_SOFTNESS if self.friction is None else _FRICTION_SOFTNESS)
         if self.friction is not None:
             width = None if self.friction_relaxation is None else self.friction_relaxation * mass
             projected, slope = _clip(w, self.friction, width)

@@ -38,8 +38,7 @@ class Solution(NamedTuple):
     points: list[Point]
     residual: jax.Array  # the miss of the laws, over their tolerance: at most 1 if converged
     iterations: jax.Array
-    best: jax.Array  # the unknowns with the smallest residual, which matter if it did not converge
-    best_residual: jax.Array
+    best_residual: Any = None  # if it did not converge, `unknowns` are those of this iterate
 
 
 class Safeguards(NamedTuple):
@@ -54,16 +53,16 @@ def least_softness(dtype: Any) -> Softness:
     return Softness(float(jnp.finfo(dtype).eps) ** 0.5 / 2)
 
 
-def _linearise(rows: Rows, count: Count, point: Point, softness: Softness) -> Line:
-    caution = jnp.clip(softness.extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
-
-    def line(inputs: Any, _: None) -> tuple[Line, None]:
+def _linearise(
+    rows: Rows, count: Count, point: Point, into: Line | None, softness: Softness, caution: Any
+) -> Line:
+    def line(inputs: Any, *_: Any) -> tuple[Line, None]:
         law, (impulse, velocity) = inputs
         tangent = law.linearise(impulse, velocity, softness)
         guess = tangent.at(velocity)
         return Line(guess + caution * (impulse - guess), tangent.gain), None
 
-    return sweep(count, line, (rows.law, point))[0]
+    return sweep(count, line, (rows.law, point), into=into)[0]
 
 
 def _advance(
@@ -102,32 +101,37 @@ def solve(
     dtype = unknowns.dtype
     least = least_softness(dtype) if safeguards.regularise else Softness(0.0)
     quick_steps = _QUICK_STEPS if safeguards.anneal else max_iterations
-    annealed = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
+    schedule = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
 
-    def iterate(carry: Any) -> Any:
-        latest, extra = carry
-        groups = list(zip(rows, counts, latest.points, strict=True))
-        lines = [_linearise(*group, least._replace(extra=extra)) for group in groups]
+    def linearise(points: Sequence[Point], into: Any, extra: Any, caution: Any = 0.0) -> list[Line]:
+        groups = zip(rows, counts, points, into, strict=True)
+        return [_linearise(*group, least._replace(extra=extra), caution) for group in groups]
+
+    def step(latest: Solution, lines: Sequence[Line]) -> Solution:
         correction, points, miss = respond(latest.unknowns, lines), [], jnp.zeros((), dtype)
-        for group, line in zip(groups, lines, strict=True):
-            point, miss = _advance(*group, line, correction, miss)
+        for group in zip(rows, counts, latest.points, lines, strict=True):
+            point, miss = _advance(*group, correction, miss)
             points.append(point)
-        count, residual = latest.iterations + 1, jnp.sqrt(miss)
-        unknowns, improves = latest.unknowns + correction, ~(residual >= latest.best_residual)
-        best = (
-            jnp.where(improves, unknowns, latest.best),
-            jnp.minimum(residual, latest.best_residual),
-        )
-        quick = safeguards.regularise * jnp.minimum(0.5 * precision * residual, 0.0025)
-        extra = jax.lax.cond(
-            count < quick_steps, lambda: quick, lambda: annealed[count - quick_steps]
-        )
-        return Solution(unknowns, points, residual, count, *best), extra
+        return Solution(latest.unknowns + correction, points, jnp.sqrt(miss), latest.iterations + 1)
 
-    def unfinished(carry: Any) -> jax.Array:
-        return (carry[0].residual > 1) & (carry[0].iterations < max_iterations)
+    def quick(carry: Any) -> Any:
+        latest = step(*carry)
+        extra = safeguards.regularise * jnp.minimum(0.5 * precision * latest.residual, 0.0025)
+        return latest, linearise(latest.points, carry[1], extra)
 
-    unknown = jnp.array(jnp.inf, dtype)
-    start = Solution(unknowns, list(points), unknown, jnp.int32(0), unknowns, unknown)
-    first = jnp.asarray(safeguards.regularise * precision, dtype)
-    return jax.lax.while_loop(unfinished, iterate, (start, first))[0]
+    def annealed(carry: Any) -> Any:
+        latest, (best, lowest) = carry
+        extra = schedule[latest.iterations - quick_steps]
+        caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
+        latest = step(latest, linearise(latest.points, nothing, extra, caution))
+        improves = latest.residual < lowest
+        return latest, (jnp.where(improves, latest.unknowns, best), jnp.where(improves, latest.residual, lowest))
+
+    def unsolved(limit: int) -> Callable[[Any], jax.Array]:
+        return lambda carry: (carry[0].residual > 1) & (carry[0].iterations < limit)
+
+    nothing, start = [None] * len(rows), Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0))
+    lines = linearise(points, nothing, safeguards.regularise * precision)
+    latest, _ = jax.lax.while_loop(unsolved(quick_steps), quick, (start, lines))
+    latest, (best, lowest) = jax.lax.while_loop(unsolved(max_iterations), annealed, (latest, (latest.unknowns, latest.residual)))
+    return latest._replace(unknowns=best, best_residual=lowest)

@@ -28,7 +28,8 @@ ret void
 }}
 """
 _loaded: list[object] = []  # code stays in memory for as long as XLA may call it
-_WINDOWS = 13  # of the general registers of x86-64
+# Busiest first. The first six make shorter instructions than the rest, and r12 longer ones.
+_X86_BASES = ("rbx", "rbp", "rsi", "rdi", "rdx", "rcx", "r8", "r9", "r10", "r11", "r13", "r14")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +108,8 @@ def build(schedule: Schedule, inputs: Rows, outputs: Rows, processor: Processor)
         transpose.vectors_to_rows(after, rows, tiles[-1], dtype, range(size))
     emitter = Emitter(schedule, writer, scratch, processor.registers)
     emitter.emit(Buffers(fixed, indexed, tiles))
-    slots, scratch_bytes = frame.lay_out(emitter.slots, scratch.size, processor.window, _WINDOWS)
+    bases = [f"{{{name}}}" for name in _X86_BASES] if processor.triple.startswith("x86") else ["r"] * 8
+    slots, scratch_bytes = frame.lay_out(emitter.slots, scratch.size, processor.window, bases)
     parts = {"gather": before.lines, "compute": [*slots, *writer.lines], "scatter": after.lines}
     functions = [_function(name, [*writer.entry, *lines]) for name, lines in parts.items()]
     kernel = _function("kernel", [f"call void @{name}({_PARAMETERS})" for name in parts])

@@ -51,22 +51,25 @@ def _share_in_order(slots: Sequence[Slot], first: int) -> tuple[dict[Slot, int],
     return offsets, end
 
 
-def lay_out(slots: Sequence[Slot], first: int, window: int, windows: int) -> tuple[list[str], int]:
-    """IR that defines each slot's pointer, from byte `first` of `%scratch`, and the last byte."""
+def lay_out(slots: Sequence[Slot], first: int, window: int, bases: Sequence[str]) -> tuple[list[str], int]:
+    """IR that defines each slot's pointer, from byte `first` of `%scratch`, and the last byte.
+
+    `bases` has an inline-assembly constraint for the register of each window.
+    """
     sizes = collections.Counter(slot.size for slot in slots)
     size = max(sizes, key=sizes.__getitem__, default=1)
     usual = [slot for slot in slots if slot.size == size]
-    places = _share_busiest(usual, min(window * windows // size, len(usual)))
+    places = _share_busiest(usual, min(window * len(bases) // size, len(usual)))
     offsets = {slot: first + place * size for slot, place in places.items()}
     others, end = _share_in_order(
         [slot for slot in slots if slot not in places], max(offsets.values(), default=first) + size
     )
     lines = []
-    for number in range(windows):
+    for number, base in enumerate(bases):
         centre = first + number * window + window // 2
         lines.append(f"%centre{number} = getelementptr i8, ptr %scratch, i64 {centre}")
         # Hidden from LLVM, which would fold the base back into a long offset.
-        lines.append(f'%window{number} = call ptr asm sideeffect "", "=r,0"(ptr %centre{number})')
+        lines.append(f'%window{number} = call ptr asm sideeffect "", "={base},0"(ptr %centre{number})')
     for slot, offset in (offsets | others).items():
         number = (offset - first) // window if slot in places else 0
         distance = offset - (first + number * window + window // 2)
