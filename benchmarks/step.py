@@ -41,6 +41,8 @@ class Settings:
     rounds: int = 9
     engines: tuple[str, ...] = ("mujoco", "hard", "hard+gradient", "soft", "mjx", "hard, plain JAX")
     """Also: "mjx+gradient"."""
+    scaling: bool = True
+    """Also measure all cores, and the memory of a large batch."""
 
 
 def start_and_controls(model: mujoco.MjModel, batch: int) -> tuple[np.ndarray, np.ndarray]:
@@ -64,15 +66,22 @@ def with_gradient(step: Callable[[Any, jax.Array], Any]) -> Callable[[Any, jax.A
     return both
 
 
+def load(path: pathlib.Path) -> mujoco.MjModel:
+    """The model, on a floor if it has none."""
+    spec, kinds = mujoco.MjSpec.from_file(str(path)), mujoco.mjtGeom
+    if not any(geom.type in (kinds.mjGEOM_PLANE, kinds.mjGEOM_HFIELD) for geom in spec.geoms):
+        spec.worldbody.add_geom(type=kinds.mjGEOM_PLANE, size=[0, 0, 1])
+    return spec.compile()
+
+
 @functools.cache
 def jax_engine(path: pathlib.Path, engine: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Its `init` and `step`. Plain MJX carries only its state, as ours does."""
     if engine != "mjx":
-        sim = jr.Simulator(
-            path, engine="mjx" if engine == "soft" else "hard", fused="plain" not in engine
+        sim = jr.Simulator(load(path), engine="mjx" if engine == "soft" else "hard", fused="plain" not in engine
         )
         return sim.init, sim.step
-    sim = jr.Simulator(path, engine="mjx")
+    sim = jr.Simulator(load(path), engine="mjx")
     model, blank = mjx.put_model(sim.model, impl="jax"), mjx.make_data(sim.model, impl="jax")
 
     def step(state: Any, ctrl: jax.Array) -> Any:
@@ -88,7 +97,7 @@ def jax_engine(path: pathlib.Path, engine: str) -> tuple[Callable[..., Any], Cal
 
 
 def prepare(path: pathlib.Path, engine: str, batch: int) -> Callable[[], Any]:
-    model = mujoco.MjModel.from_xml_path(str(path))
+    model = load(path)
     qpos, controls = start_and_controls(model, batch)
     if engine == "mujoco":
         start = np.tile(np.r_[0, qpos, np.zeros(model.nv + model.na)], (batch, 1))
@@ -126,7 +135,7 @@ def measure(settings: Settings, cases: list[Case]) -> dict[Case, tuple[float, fl
 
 
 def peak_megabytes(path: pathlib.Path, batch: int) -> float:
-    sim = jr.Simulator(path)
+    sim = jr.Simulator(load(path))
     qpos, controls = start_and_controls(sim.model, 1)
     states = jax.vmap(sim.init)(np.tile(qpos, (batch, 1)))
     jax.block_until_ready(jax.vmap(sim.step)(states, np.tile(controls[0], (batch, 1))))
@@ -164,6 +173,8 @@ def main(settings: Settings) -> None:
             print(
                 f"{faster} over {slower}: {ratios[0]:.2f}× at batch 1, {ratios[1]:.2f}× at {batch}"
             )
+    if not settings.scaling:
+        return
     rate = in_new_process(cores, measure, settings, [("hard", batch)])["hard", batch][0]
     print(
         f"hard on {len(cores)} cores: {rate:,.0f} steps/s, {rate / results['hard', batch][0]:.2f}× one core"

@@ -17,7 +17,7 @@ from jaxrobot.geometry.vectors import normalise
 _ROUNDS = 4
 _STEPS = 16
 _CLEARANCE = 0.02  # of the smaller solid's size
-_SUBSETS = np.array([[3, 0, 1], [3, 1, 2], [3, 2, 0]])
+_SUBSETS = np.array([[3, 0, 1], [3, 1, 2], [3, 2, 0]], np.int32)
 
 
 class Separation(NamedTuple):

@@ -76,6 +76,12 @@ class Dynamics:
             moved[body] = moved[model.body_parentid[body]] | (model.dof_bodyid == body)
         return moved
 
+    @property
+    def turns(self) -> np.ndarray:
+        """(nv,): whether a freedom is a rotation."""
+        hinges = self.model.jnt_type[self.model.dof_jntid] == Joint.mjJNT_HINGE
+        return hinges | np.isin(np.arange(self.model.nv), self._layout[2])
+
     def _kinematics(self, pose: dict[str, jax.Array], params: dict[str, jax.Array]) -> Any:
         model = with_params(self.mjx_model, params)
         return mjx.com_pos(model, mjx.kinematics(model, self._blank.replace(**pose)))

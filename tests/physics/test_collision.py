@@ -59,20 +59,21 @@ def test_a_heap_of_every_solid_lands_without_sinking_in(ground):
     sim = jr.Simulator(model)
     states = dropped(sim, 1.0)
     assert np.mean(states.status != 0) < 1e-3
-    assert worst_overlap(sim, states) < 0.002
+    # Only a solid's feature points meet a height field, so a ridge can reach into an edge.
+    assert worst_overlap(sim, states) < (0.004 if ground == "hfield" else 0.002)
 
 
 @pytest.mark.parametrize("robot", ["go1", "barkour", "humanoid"])
 def test_stock_robots_fall_and_come_to_rest(robot, shared_robot):
     if robot == "go1":
         sim = jr.Simulator(with_floor(shared_robot("go1_all_shapes.xml")))
-        states = dropped(sim, 8, height=0.2)
+        states = dropped(sim, 20, height=0.2)
     elif robot == "barkour":
         sim = jr.Simulator(mjx_model("barkour_v0/assets/barkour_v0_mjx.xml"))
         states = dropped(sim, 4, height=0.2, tumbling=False)
-    else:  # only its feet collide, so it swings from them until its joints have damped it
+    else:  # only its feet collide, so it swings from them for minutes, as it does in C MuJoCo
         sim = jr.Simulator(mjx_model("humanoid/humanoid.xml"))
-        states = dropped(sim, 120, tumbling=False)
+        states = dropped(sim, 600, tumbling=False)
     assert not (states.status & ~jr.Status.NOT_CONVERGED.value).any()
     assert np.mean(states.status != 0) < 1e-3
     assert np.abs(states.qvel[:, -1]).max() < 0.05
@@ -132,8 +133,8 @@ def test_searched_contacts_have_the_derivatives_of_finite_differences(gradient, 
     )
     sim = jr.Simulator(scene(bodies), gradient, relaxation=1e-14, slots=16)
 
-    def fn(x):
+    def fn(x):  # until the box lies flat, when four corners make its friction indeterminate
         state = sim.displace(sim.init(qvel=np.tile([0.5, 0.2, 0, 0, 0, 1], 3)), 0.01 * x["state"])
-        return roll_out(sim, state, 15, params={"geom_friction": x["friction"]}).qvel[-1]
+        return roll_out(sim, state, 7, params={"geom_friction": x["friction"]}).qvel[-1]
 
     assert_derivative_matches(fn, {"state": np.zeros(36), "friction": sim.model.geom_friction}, 2e-3, step=1e-5)

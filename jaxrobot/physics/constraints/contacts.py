@@ -36,6 +36,7 @@ class ContactSource(Source):
         bodies = np.unique(pool.bodies, axis=0)
         acts = (dynamics.moved_by[bodies[:, 0]] ^ dynamics.moved_by[bodies[:, 1]]).astype(int)
         self.coupled = acts.T @ acts > 0
+        self._turns = dynamics.turns
         moves = model.body_treeid[pool.bodies] >= 0
         self._weights = np.where(moves, foot_impulse(model)[pool.bodies], np.inf).min(1)
         self._energies = self._weights**2 * model.body_invweight0[pool.bodies, 0].sum(1)
@@ -75,8 +76,10 @@ class ContactSource(Source):
         jacobian = jnp.concatenate([frame @ linear, radii * (frame @ angular)], 1)[:, :rows]
         responses = scene.response(jacobian[:, :3])
         response = positive(responses.mean(1))
+        # A turning joint leaves the straight path that a step assumes, and must get back at once.
+        drift = scene.timestep * jnp.abs(linear).sum(1) @ (self._turns * scene.data.qvel**2)
         # An overlap that no joint can undo is left alone. Pushing on it would lock the joints.
-        recovery = jnp.where(responses[:, 0] > 1e-6 * response, of_pair(self._recovery), 0)
+        recovery = jnp.where(responses[:, 0] > 1e-6 * response, of_pair(self._recovery) + drift, 0)
         closing = jnp.maximum(items.gap / scene.timestep, -recovery)
         closing += relaxation.offset * of_pair(self._weights) * response
         energy = relaxation.amount * of_pair(self._energies)
