@@ -78,7 +78,8 @@ def load(path: pathlib.Path) -> mujoco.MjModel:
 def jax_engine(path: pathlib.Path, engine: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Its `init` and `step`. Plain MJX carries only its state, as ours does."""
     if engine != "mjx":
-        sim = jr.Simulator(load(path), engine="mjx" if engine == "soft" else "hard", fused="plain" not in engine
+        sim = jr.Simulator(
+            load(path), engine="mjx" if engine == "soft" else "hard", fused="plain" not in engine
         )
         return sim.init, sim.step
     sim = jr.Simulator(load(path), engine="mjx")

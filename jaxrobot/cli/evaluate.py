@@ -86,4 +86,5 @@ def run(config: Config, out: pathlib.Path | None) -> None:
         print(output.describe(result))
         times = {"compile_seconds": result.compile_seconds, "run_seconds": result.run_seconds}
         results = {"command": "eval", "task": trained.task, **result.summary, **times}
+        results |= {"newton_failures": 0, "cut_gradients": 0}  # an evaluation takes no gradients
         output.finish(folder, f"Evaluation: {trained.task}", results, pictures)

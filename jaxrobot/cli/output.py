@@ -41,9 +41,15 @@ def evaluate_into(
 
 
 def finish(
-    folder: RunFolder, title: str, results: Mapping[str, Any], sections: Sequence[Section]
+    folder: RunFolder,
+    title: str,
+    results: Mapping[str, Any],
+    sections: Sequence[Section],
+    details: Mapping[str, Any] | None = None,
 ) -> None:
-    summary = folder.write_summary(results)
+    """Write the summary and the report. The sections already show the summary's `details`."""
+    written = folder.write_summary({**results, **(details or {})})
+    summary = {name: value for name, value in written.items() if name not in (details or {})}
     folder.write_report(title, [*sections, Table("Summary", "", list(summary.items()))])
     print(f"Report: {folder.path / 'report.html'}")
 

@@ -11,12 +11,12 @@ from typing import Any
 import jax
 import tyro
 
-from jaxrobot.cli import evaluate, train
+from jaxrobot.cli import ablate, evaluate, train
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
 from jaxrobot.runs import read_config
 
-_COMMANDS: dict[str, Any] = {"train": train, "eval": evaluate}
+_COMMANDS: dict[str, Any] = {"train": train, "eval": evaluate, "ablate": ablate}
 
 
 def _usage() -> str:

@@ -103,8 +103,10 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             "task": config.task,
             "samples": training.samples,
             **result.summary,
-            "skipped_updates": training.skipped_updates,
-            "training_unconverged_steps": training.unconverged_steps,
+            **{
+                name: count + result.summary.get(name, 0)
+                for name, count in training.failures.items()
+            },
             "compile_seconds": training.compile_seconds + result.compile_seconds,
             "run_seconds": training.run_seconds,
             "evaluation_seconds": result.run_seconds,

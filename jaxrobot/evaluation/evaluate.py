@@ -19,7 +19,8 @@ from jaxrobot.policies import Policy
 
 MAX_STEPS = 100_000  # ends an episode whose environment never does
 _ENDINGS = np.array(["diverged", "terminated", "truncated", "step_limit"])
-_COLUMNS = ("episode", "seed", "success", "steps", "ending", "return", "unconverged_steps")
+_TROUBLES = ("unconverged_steps", "overflowed_steps")
+_COLUMNS = ("episode", "seed", "success", "steps", "ending", "return", *_TROUBLES)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Evaluation:
             **self.metrics,
             "mean_return": float(self.table["return"].mean(dtype=float)),
             "endings": dict(collections.Counter(self.table["ending"].tolist())),
-            "unconverged_steps": int(self.table["unconverged_steps"].sum()),
+            **{name: int(self.table[name].sum()) for name in _TROUBLES},
         }
 
 
@@ -66,7 +67,7 @@ class _Progress(NamedTuple):
     steps: jax.Array
     total_reward: jax.Array
     flags: jax.Array
-    unconverged: jax.Array
+    troubles: jax.Array
     running: jax.Array
 
 
@@ -90,13 +91,18 @@ def _run_episode(
             old.steps + 1,
             old.total_reward + jnp.where(finite, episode.state.reward, 0),
             old.flags | flags,
-            old.unconverged + (flags & Status.NOT_CONVERGED.value != 0),
+            old.troubles + rollout.count_troubles(flags),
             ~rollout.has_ended(episode.state) & (old.steps + 1 < max_steps),
         )
 
     zero = jnp.int32(0)
     first = _Progress(
-        rollout.start(env, policy, params, key), zero, jnp.zeros(()), zero, zero, wanted
+        rollout.start(env, policy, params, key),
+        zero,
+        jnp.zeros(()),
+        zero,
+        jnp.zeros(2, jnp.int32),
+        wanted,
     )
     last = jax.lax.while_loop(lambda progress: progress.running, step, first)
     state, diverged = last.episode.state, last.flags & Status.NON_FINITE.value != 0
@@ -109,7 +115,7 @@ def _run_episode(
         "steps": last.steps,
         "ending": jnp.argmax(jnp.array([diverged, state.terminated, state.truncated, True], bool)),
         "return": last.total_reward,
-        "unconverged_steps": last.unconverged,
+        **dict(zip(_TROUBLES, last.troubles, strict=True)),
         **metrics,
     }
 

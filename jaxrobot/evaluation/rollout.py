@@ -57,6 +57,12 @@ def status(state: EnvState) -> jax.Array:
     )
 
 
+def count_troubles(statuses: jax.Array) -> jax.Array:
+    """How many of these steps did not converge, and how many ran out of contact slots."""
+    bits = jnp.array([Status.NOT_CONVERGED.value, Status.OVERFLOW.value])
+    return jnp.sum(jnp.reshape(statuses, (-1, 1)) & bits != 0, 0, dtype=jnp.int32)
+
+
 def has_diverged(state: EnvState) -> jax.Array:
     return status(state) & Status.NON_FINITE.value != 0
 

@@ -35,3 +35,20 @@ def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     except TypeError:
         jitted = _jitted.__wrapped__(fn, *fixed)
     return lambda *args: jitted.lower(*args).compile()
+
+
+class CompileClock:
+    """Adds up JAX's own timings of lowering and compiling, for work with many programs."""
+
+    seconds = 0.0
+
+    def _add(self, event: str, duration_secs: float, **_: Any) -> None:
+        if event.endswith(("/jaxpr_to_mlir_module_duration", "/backend_compile_duration")):
+            self.seconds += duration_secs
+
+    def __enter__(self) -> "CompileClock":
+        jax.monitoring.register_event_duration_secs_listener(self._add)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        jax.monitoring.unregister_event_duration_listener(self._add)

@@ -1,5 +1,6 @@
 """One step's momentum balance with its constraints, solved for the change of velocity."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,7 @@ class System:
         order: Sequence[np.ndarray],
     ) -> None:
         self._scene, self._impulse, self._sources, self._order = scene, impulse, sources, order
+        self._located = located
         self.counts = [place.count for place in located]
         self.rows: list[Rows] = [
             sweep(
@@ -60,21 +62,19 @@ class System:
     def _assemble(
         self, lines: Sequence[newton.Line], imbalance: jax.Array
     ) -> tuple[jax.Array, jax.Array]:
-        matrix = self._scene.inertia
-        for source, count, rows, line in zip(
-            self._sources, self.counts, self.rows, lines, strict=True
+        def add(source: Source, inputs: Any, total: Any) -> Any:
+            (items, jacobian, line), (matrix, imbalance) = inputs, total
+            stiffness = source.stiffness(self._scene, items, jacobian, line.gain)
+            matrix += jnp.where(source.coupled, stiffness, 0)
+            return None, (matrix, imbalance + generalised(jacobian, line.impulse))
+
+        total = self._scene.inertia, imbalance
+        for source, place, rows, line in zip(
+            self._sources, self._located, self.rows, lines, strict=True
         ):
-
-            def add(inputs: Any, total: Any, coupled: np.ndarray = source.coupled) -> Any:
-                (jacobian, line), (matrix, imbalance) = inputs, total
-                stiffness = jnp.einsum("nia,nib->ab", jacobian, line.gain @ jacobian)
-                return None, (
-                    matrix + jnp.where(coupled, stiffness, 0),
-                    imbalance + generalised(jacobian, line.impulse),
-                )
-
-            _, (matrix, imbalance) = sweep(count, add, (rows.jacobian, line), (matrix, imbalance))
-        return matrix, imbalance
+            inputs = place.items, rows.jacobian, line
+            _, total = sweep(place.count, functools.partial(add, source), inputs, total)
+        return total
 
     def respond(self, lines: Sequence[newton.Line], imbalance: jax.Array) -> jax.Array:
         """The change of velocity that removes an imbalance, in which it is linear."""

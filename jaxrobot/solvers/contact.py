@@ -92,7 +92,7 @@ def _change(A: jax.Array, gain: jax.Array, excess: jax.Array) -> jax.Array:
     return jnp.linalg.solve(jnp.eye(len(A), dtype=A.dtype) + coupling, excess.ravel())
 
 
-def _newton(
+def solve_law(
     law: Coulomb, A: jax.Array, b: jax.Array, start: jax.Array, safeguards: newton.Safeguards = _ALL
 ) -> newton.Solution:
     def respond(impulse: jax.Array, lines: Sequence[newton.Line]) -> jax.Array:
@@ -117,7 +117,7 @@ def _solve(
             """Another guess at the response takes another path through the contact modes."""
             number, best, residual = carry
             scale = jnp.asarray(_RESPONSE_SCALES, b.dtype)[number]
-            found = _newton(law.replace(response=scale * law.response), A, b, jnp.zeros_like(b))
+            found = solve_law(law.replace(response=scale * law.response), A, b, jnp.zeros_like(b))
             best = jnp.where(found.best_residual >= residual, best, found.unknowns)
             return number + 1, best, jnp.minimum(found.best_residual, residual)
 
@@ -135,7 +135,7 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
     dA, db, dmu, _ = tangents
     with jax.default_matmul_precision("highest"):
         law = _law(gradient, A, b, mu, relaxation)
-        found = _newton(law, A, b, hard)
+        found = solve_law(law, A, b, hard)
         point = *found.points[0], newton.least_softness(b.dtype)
         tangent, moved = jax.jvp(
             lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)

@@ -15,7 +15,7 @@ _TINY = 1e-30
 _LEAST_FRICTION = 1e-6  # the central path needs a cone with an interior
 # Joints and the contacts beyond them hold the same motion. Softer joints yield first, which
 # keeps Newton's method from releasing everything at once.
-_FRICTION_SOFTNESS, _LIMIT_SOFTNESS = 25, 3
+_FRICTION_SOFTNESS, _LIMIT_SOFTNESS = 25, 1.5
 
 
 class Tangent(NamedTuple):

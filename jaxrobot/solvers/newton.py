@@ -10,7 +10,7 @@ import numpy as np
 from jaxrobot.solvers.laws import Softness, apply_gain
 from jaxrobot.solvers.rows import Count, Rows, sweep
 
-_QUICK_STEPS = 10
+_QUICK_STEPS = 12
 # Falling softness, from several heights. A soft step is like one of Jacobi's: it lets impulses
 # build up gradually, where Newton's own step would cycle between contact modes.
 _ANNEALING = np.concatenate(
@@ -96,7 +96,7 @@ def solve(
     Each step regularises the laws' tangents about the current point, which leaves the solution
     exact and lets constraints be redundant. The softness follows the residual, as in Levenberg's
     method; `precision` is the laws' tolerance relative to the size of the problem. The few
-    problems that are still unsolved after ten steps go on with annealed softness.
+    problems that are still unsolved after twelve steps go on with annealed softness.
     """
     dtype = unknowns.dtype
     least = least_softness(dtype) if safeguards.regularise else Softness(0.0)
@@ -125,13 +125,21 @@ def solve(
         caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
         latest = step(latest, linearise(latest.points, nothing, extra, caution))
         improves = latest.residual < lowest
-        return latest, (jnp.where(improves, latest.unknowns, best), jnp.where(improves, latest.residual, lowest))
+        return latest, (
+            jnp.where(improves, latest.unknowns, best),
+            jnp.where(improves, latest.residual, lowest),
+        )
 
     def unsolved(limit: int) -> Callable[[Any], jax.Array]:
         return lambda carry: (carry[0].residual > 1) & (carry[0].iterations < limit)
 
-    nothing, start = [None] * len(rows), Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0))
+    nothing, start = (
+        [None] * len(rows),
+        Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0)),
+    )
     lines = linearise(points, nothing, safeguards.regularise * precision)
     latest, _ = jax.lax.while_loop(unsolved(quick_steps), quick, (start, lines))
-    latest, (best, lowest) = jax.lax.while_loop(unsolved(max_iterations), annealed, (latest, (latest.unknowns, latest.residual)))
+    latest, (best, lowest) = jax.lax.while_loop(
+        unsolved(max_iterations), annealed, (latest, (latest.unknowns, latest.residual))
+    )
     return latest._replace(unknowns=best, best_residual=lowest)

@@ -1,6 +1,7 @@
 """Backpropagation through time, over short windows of one continuing episode."""
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -10,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 
 from jaxrobot.envs import Env
 from jaxrobot.evaluation import rollout
-from jaxrobot.physics import Status
+from jaxrobot.physics import probes
 from jaxrobot.policies import Policy
 
 
@@ -31,8 +32,11 @@ class Learner(NamedTuple):
 
 class Update(NamedTuple):
     cost: jax.Array  # minus the mean reward of the window
-    skipped: jax.Array  # the gradient was not finite
+    skipped_updates: jax.Array  # the gradient was not finite
     unconverged_steps: jax.Array
+    overflowed_steps: jax.Array
+    newton_failures: jax.Array
+    cut_gradients: jax.Array
 
 
 def _optimiser(settings: Settings) -> optax.GradientTransformation:
@@ -47,26 +51,31 @@ def init(env: Env, policy: Policy, settings: Settings, params: Any, key: jax.Arr
     )
 
 
-def _window(env: Env, policy: Policy, horizon: int, params: Any, episode: rollout.Episode) -> Any:
+def _window(
+    env: Env, policy: Policy, horizon: int, episode: rollout.Episode, params: Any, zeros: jax.Array
+) -> Any:
     def step(episode: rollout.Episode, _: None) -> Any:
         episode = rollout.advance(env, policy, params, episode)
         state = episode.state
         return episode, (state.reward, rollout.has_ended(state), rollout.status(state))
 
-    episode, (rewards, ended, status) = jax.lax.scan(step, episode, length=horizon)
+    episode, (rewards, ended, status) = jax.lax.scan(
+        step, probes.attach(episode, zeros), length=horizon
+    )
     counted = jnp.cumsum(ended) - ended == 0  # steps after the end teach nothing
     cost = -jnp.sum(jnp.where(counted, rewards, 0)) / counted.sum()
-    unconverged = jnp.sum(counted & (status & Status.NOT_CONVERGED.value != 0))
-    return cost, (episode, ended.any(), unconverged)
+    troubles = rollout.count_troubles(jnp.where(counted, status, 0))
+    return cost + probes.counter(episode), (episode, ended.any(), troubles)
 
 
 def update(
     env: Env, policy: Policy, settings: Settings, learner: Learner
 ) -> tuple[Learner, Update]:
     """One window and one step of Adam. A gradient that is not finite changes nothing."""
-    differentiate = jax.value_and_grad(_window, argnums=3, has_aux=True)
-    (cost, (episode, ended, unconverged)), gradient = differentiate(
-        env, policy, settings.horizon, learner.params, learner.episode
+    window = functools.partial(_window, env, policy, settings.horizon, learner.episode)
+    differentiate = jax.value_and_grad(window, (0, 1), has_aux=True)
+    (cost, (episode, ended, troubles)), (gradient, failures) = differentiate(
+        learner.params, jnp.zeros(2)
     )
     # One flat vector makes the optimiser a few loops instead of a few for each layer.
     (flat, unravel), gradient = ravel_pytree(learner.params), ravel_pytree(gradient)[0]
@@ -77,5 +86,5 @@ def update(
     key = jax.random.fold_in(learner.key, updates)
     episode = jax.lax.cond(ended, lambda: rollout.start(env, policy, params, key), lambda: episode)
     return Learner(params, optimiser, episode, learner.key, updates), Update(
-        cost, ~finite, unconverged
+        cost, ~finite, *troubles, *failures
     )

@@ -21,14 +21,17 @@ _CHUNK = 100  # updates between reports of progress
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """The outcome of `train`. `costs` has minus the mean reward of each update's window."""
+    """The outcome of `train`. `costs` has minus the mean reward of each update's window.
+
+    `failures` counts updates skipped for a gradient that was not finite, steps whose hard solve
+    did not converge or ran out of slots, relaxed solves that failed, and gradients that were cut.
+    """
 
     policy: Policy
     params: Any
     samples: int
     costs: np.ndarray
-    skipped_updates: int
-    unconverged_steps: int
+    failures: dict[str, int]
     compile_seconds: float
     run_seconds: float
 
@@ -44,14 +47,12 @@ def _start(
 
 def _run_chunk(
     env: Env, policy: Policy, settings: bptt.Settings, learner: bptt.Learner, count: jax.Array
-) -> tuple[bptt.Learner, bptt.Update]:
+) -> tuple[bptt.Learner, jax.Array]:
     def step(index: jax.Array, carry: Any) -> Any:
         learner, update = bptt.update(env, policy, settings, carry[0])
-        return learner, jax.tree.map(
-            lambda log, x: log.at[index].set(x.astype(log.dtype)), carry[1], update
-        )
+        return learner, carry[1].at[index].set(jnp.array(update, float))
 
-    log = bptt.Update(jnp.zeros(_CHUNK), jnp.zeros(_CHUNK, bool), jnp.zeros(_CHUNK, jnp.int32))
+    log = jnp.zeros((_CHUNK, len(bptt.Update._fields)))
     return jax.lax.fori_loop(0, count, step, (learner, log))
 
 
@@ -96,11 +97,13 @@ def train(
         for done in range(0, settings.updates, _CHUNK):
             count = min(_CHUNK, settings.updates - done)
             learner, log = run_chunk(learner, np.int32(count))
-            logs.append([np.asarray(column)[:count] for column in log])
+            logs.append(np.asarray(log)[:count])
             progress((done + count) * horizon)
-    costs, skipped, unconverged = map(np.concatenate, zip(*logs, strict=True))
-    counts = int(skipped.sum()), int(unconverged.sum())
+    costs, *counts = np.concatenate(logs).T
+    failures = {
+        name: int(count.sum()) for name, count in zip(bptt.Update._fields[1:], counts, strict=True)
+    }
     used = settings.updates * horizon
     return Training(
-        policy, learner.params, used, costs, *counts, compiling.seconds, running.seconds
+        policy, learner.params, used, costs, failures, compiling.seconds, running.seconds
     )

@@ -42,22 +42,35 @@ def true_gap(names, rotations, offset):
 
     def overlap(direction):
         direction = direction / np.linalg.norm(direction)
-        reach = extent(names[0], rotations[0], direction) + extent(names[1], rotations[1], -direction)
+        reach = extent(names[0], rotations[0], direction) + extent(
+            names[1], rotations[1], -direction
+        )
         return reach - offset @ direction
 
-    found = scipy.optimize.minimize(overlap, offset, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-9})
-    found = scipy.optimize.minimize(overlap, found.x, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-9})
+    found = scipy.optimize.minimize(
+        overlap, offset, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-9}
+    )
+    found = scipy.optimize.minimize(
+        overlap, found.x, method="Nelder-Mead", options={"xatol": 1e-7, "fatol": 1e-9}
+    )
     return -found.fun, found.x / np.linalg.norm(found.x)
 
 
-@pytest.mark.parametrize("names", list(itertools.combinations_with_replacement(FORMS, 2)), ids="-".join)
+@pytest.mark.parametrize(
+    "names", list(itertools.combinations_with_replacement(FORMS, 2)), ids="-".join
+)
 def test_the_deepest_point_has_the_true_gap(names):
     rng = np.random.default_rng(1)
     for wanted in [0.003, 0.0, -0.001] * 4:
-        rotations, offset = Rotation.random(2, rng).as_matrix(), Rotation.random(rng=rng).apply([0.5, 0, 0])
+        rotations, offset = (
+            Rotation.random(2, rng).as_matrix(),
+            Rotation.random(rng=rng).apply([0.5, 0, 0]),
+        )
         gap, normal = true_gap(names, rotations, offset)
         offset -= (gap - wanted) * normal
-        points = between(solid(names[0], rotation=rotations[0]), solid(names[1], offset, rotations[1]))
+        points = between(
+            solid(names[0], rotation=rotations[0]), solid(names[1], offset, rotations[1])
+        )
         gap, normal = points.gap[points.valid].min(), np.asarray(points.normal[0])
         reach = extent(names[0], rotations[0], normal) + extent(names[1], rotations[1], -normal)
         assert gap == pytest.approx(offset @ normal - reach, abs=2e-4)
@@ -66,7 +79,13 @@ def test_the_deepest_point_has_the_true_gap(names):
 
 @pytest.mark.parametrize(
     ("upper", "turn", "count"),
-    [("box", [0, 0, 0], 4), ("box", [0, 0, 0.9], 4), ("cylinder", [0, 0, 0], 4), ("cylinder", [0, np.pi / 2, 0], 2), ("capsule", [np.pi / 2, 0, 0], 2)],
+    [
+        ("box", [0, 0, 0], 4),
+        ("box", [0, 0, 0.9], 4),
+        ("cylinder", [0, 0, 0], 4),
+        ("cylinder", [0, np.pi / 2, 0], 2),
+        ("capsule", [np.pi / 2, 0, 0], 2),
+    ],
 )
 def test_a_solid_that_lies_on_a_box_is_held_at_several_points(upper, turn, count):
     rotation = Rotation.from_rotvec(turn).as_matrix()
@@ -94,7 +113,11 @@ def test_a_field_leads_to_the_surface_along_its_gradient(name):
         return fields.primitive(*(jnp.asarray(x, float) for x in FORMS[name]), point)
 
     points = np.random.default_rng(0).normal(0, 0.1, (500, 3))
-    (distance, normal), gradient = jax.jit(jax.vmap(jax.value_and_grad(field, has_aux=True)))(points)
+    (distance, normal), gradient = jax.jit(jax.vmap(jax.value_and_grad(field, has_aux=True)))(
+        points
+    )
     np.testing.assert_allclose(normal, gradient, atol=1e-5)
-    np.testing.assert_allclose(jax.jit(jax.vmap(field))(points - distance[:, None] * normal)[0], 0, atol=1e-6)
+    np.testing.assert_allclose(
+        jax.jit(jax.vmap(field))(points - distance[:, None] * normal)[0], 0, atol=1e-6
+    )
     assert np.isfinite(jax.jit(jax.jacrev(field))(jnp.zeros(3))[1]).all()

@@ -41,11 +41,16 @@ def dropped(sim, seconds, batch=8, height=0.0, tumbling=True):
         if tumbling:
             qpos[:, start + 3 : start + 7] = rng.normal(size=(batch, 4))
     steps = round(seconds / sim.timestep)
-    return jax.vmap(lambda *start: roll_out(sim, sim.init(*start), steps))(qpos, rng.normal(0, 0.1, (batch, model.nv)))
+    return jax.vmap(lambda *start: roll_out(sim, sim.init(*start), steps))(
+        qpos, rng.normal(0, 0.1, (batch, model.nv))
+    )
 
 
 def worst_overlap(sim, states):
-    return max(deepest_overlap(sim.model, qpos) for qpos in np.asarray(states.qpos)[:, ::5].reshape(-1, sim.model.nq))
+    return max(
+        deepest_overlap(sim.model, qpos)
+        for qpos in np.asarray(states.qpos)[:, ::5].reshape(-1, sim.model.nq)
+    )
 
 
 @pytest.mark.parametrize("ground", GROUNDS)
@@ -54,7 +59,11 @@ def test_a_heap_of_every_solid_lands_without_sinking_in(ground):
         f'<body pos="0 {0.01 * level} {0.12 + 0.2 * level}"><freejoint/><geom {geom}/></body>'
         for level, geom in enumerate(GEOMS.values())
     )
-    model = scene(GROUNDS[ground] + bodies, f'<asset>{WEDGE}<hfield name="hills" nrow="17" ncol="21" size="4 4 0.1 1"/></asset>', 'timestep="0.002"')
+    model = scene(
+        GROUNDS[ground] + bodies,
+        f'<asset>{WEDGE}<hfield name="hills" nrow="17" ncol="21" size="4 4 0.1 1"/></asset>',
+        'timestep="0.002"',
+    )
     model.hfield_data[:] = np.random.default_rng(0).random(17 * 21) * 0.3 + 0.7
     sim = jr.Simulator(model)
     states = dropped(sim, 1.0)
@@ -82,23 +91,33 @@ def test_stock_robots_fall_and_come_to_rest(robot, shared_robot):
 
 def test_a_ball_swings_in_a_bowl_given_by_its_distance_at_a_pendulums_period():
     bodies = '<geom name="bowl" size="1"/><body pos="0.02 0 -0.3995"><freejoint/><geom size="0.1" condim="1" priority="1"/></body>'
-    sim = jr.Simulator(scene(bodies, option='timestep="0.001"'), shapes={"bowl": Shape(lambda p: 0.5 - norm(p), bound=1)})
+    sim = jr.Simulator(
+        scene(bodies, option='timestep="0.001"'),
+        shapes={"bowl": Shape(lambda p: 0.5 - norm(p), bound=1)},
+    )
     x = np.asarray(roll_out(sim, sim.init(), 3000).qpos[:, 0])
     crossings = np.flatnonzero(np.diff(np.sign(x)))
-    assert 2 * np.diff(crossings).mean() * 0.001 == pytest.approx(2 * np.pi * np.sqrt(0.4 / 9.81), rel=0.005)
+    assert 2 * np.diff(crossings).mean() * 0.001 == pytest.approx(
+        2 * np.pi * np.sqrt(0.4 / 9.81), rel=0.005
+    )
 
 
 def test_a_ring_given_by_points_lies_on_the_floor():
     angles = np.linspace(0, 2 * np.pi, 20, endpoint=False)
     points = 0.1 * np.column_stack([np.cos(angles), np.sin(angles), 0 * angles])
     ring = Shape(lambda p: norm(jnp.stack([norm(p[:2]) - 0.1, p[2]])) - 0.02, 0.12, points, 0.02)
-    model = scene(FLOOR + '<body pos="0 0 0.1" euler="0.4 0 0"><freejoint/><geom name="ring" size="0.05"/></body>')
+    model = scene(
+        FLOOR
+        + '<body pos="0 0 0.1" euler="0.4 0 0"><freejoint/><geom name="ring" size="0.05"/></body>'
+    )
     sim = jr.Simulator(model, shapes={"ring": ring})
     state = last(roll_out(sim, sim.init(), 500))
     contacts = sim.contacts(state)
     assert state.qpos[2] == pytest.approx(0.02, abs=1e-5)
     assert (contacts.geoms[:, 0] >= 0).sum() == 20
-    np.testing.assert_allclose(contacts.impulse.sum(0), [0, 0, model.body_mass[1] * 9.81 * 0.004], atol=1e-4)
+    np.testing.assert_allclose(
+        contacts.impulse.sum(0), [0, 0, model.body_mass[1] * 9.81 * 0.004], atol=1e-4
+    )
     with pytest.raises(jr.InputError, match=r"'floor' and the geom 'ring'.*points"):
         jr.Simulator(model, shapes={"ring": Shape(ring.distance, 0.12)})
 
@@ -107,7 +126,9 @@ def test_too_few_slots_show_in_the_status_and_keep_the_nearest():
     balls = "".join(f'<geom size="0.1" pos="{0.2 * k} 0 {0.0002 * abs(k)}"/>' for k in range(-7, 8))
     sim = jr.Simulator(scene(f'{FLOOR}<body pos="0 0 0.1"><freejoint/>{balls}</body>'), slots=3)
     assert sim.step(sim.init()).status == jr.Status.OVERFLOW
-    np.testing.assert_allclose(np.sort(sim.contacts(sim.init()).gap), [0, 0.0002, 0.0002], atol=1e-6)
+    np.testing.assert_allclose(
+        np.sort(sim.contacts(sim.init()).gap), [0, 0.0002, 0.0002], atol=1e-6
+    )
 
 
 def test_filters_and_explicit_pairs_decide_what_touches():
@@ -137,4 +158,6 @@ def test_searched_contacts_have_the_derivatives_of_finite_differences(gradient, 
         state = sim.displace(sim.init(qvel=np.tile([0.5, 0.2, 0, 0, 0, 1], 3)), 0.01 * x["state"])
         return roll_out(sim, state, 7, params={"geom_friction": x["friction"]}).qvel[-1]
 
-    assert_derivative_matches(fn, {"state": np.zeros(36), "friction": sim.model.geom_friction}, 2e-3, step=1e-5)
+    assert_derivative_matches(
+        fn, {"state": np.zeros(36), "friction": sim.model.geom_friction}, 2e-3, step=1e-5
+    )

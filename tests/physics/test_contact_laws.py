@@ -7,7 +7,9 @@ import pytest
 import jaxrobot as jr
 from tests.physics.models import FLOOR, last, roll_out, scene, slope
 
-BLOCK = '<body pos="0 0 0.05"><freejoint/><geom type="box" size="0.1 0.08 0.05" friction="0.5"/></body>'
+BLOCK = (
+    '<body pos="0 0 0.05"><freejoint/><geom type="box" size="0.1 0.08 0.05" friction="0.5"/></body>'
+)
 HEADINGS = np.linspace(0, 2 * np.pi, 16, endpoint=False) + 0.1 * (np.arange(16) % 2)
 
 
@@ -16,9 +18,13 @@ def on_slope():
     sim = jr.Simulator(scene(FLOOR + BLOCK))
 
     def run(degrees, seconds):
-        gravity, downhill = map(np.array, zip(*(slope(degrees, heading) for heading in HEADINGS), strict=True))
+        gravity, downhill = map(
+            np.array, zip(*(slope(degrees, heading) for heading in HEADINGS), strict=True)
+        )
         steps = round(seconds / sim.timestep)
-        return jax.vmap(lambda g: last(roll_out(sim, sim.init(), steps, params={"gravity": g})))(gravity), downhill
+        return jax.vmap(lambda g: last(roll_out(sim, sim.init(), steps, params={"gravity": g})))(
+            gravity
+        ), downhill
 
     return run
 
@@ -41,7 +47,9 @@ def test_a_light_part_pinched_between_heavy_fingers_does_not_creep():
         for side in (-1, 1)
     )
     part = '<body pos="0 0.003 0.99"><freejoint/><geom type="box" size="0.015 0.015 0.04" mass="0.023"/></body>'
-    sim = jr.Simulator(scene(fingers + part, '<actuator><motor joint="f-1"/><motor joint="f1"/></actuator>'))
+    sim = jr.Simulator(
+        scene(fingers + part, '<actuator><motor joint="f-1"/><motor joint="f1"/></actuator>')
+    )
     states = roll_out(sim, sim.init(), 15_000, [13.0, 13.0])
     assert not states.status.any()
     assert np.abs(states.qpos[:, 3:5] - sim.model.qpos0[3:5]).max() < 10e-6
@@ -69,7 +77,9 @@ def ball(condim):
 def test_a_frictionless_ball_slides_and_a_rough_one_ends_up_rolling():
     for condim, expected in ((1, 1.0), (3, 5 / 7)):
         sim = ball(condim)
-        assert roll_out(sim, sim.init(qvel=np.eye(6)[0]), 200).qvel[-1, 0] == pytest.approx(expected, rel=1e-3)
+        assert roll_out(sim, sim.init(qvel=np.eye(6)[0]), 200).qvel[-1, 0] == pytest.approx(
+            expected, rel=1e-3
+        )
 
 
 def test_torsional_and_rolling_friction_brake_at_their_rates():

@@ -33,10 +33,15 @@ def test_joints_tendons_actuators_and_forces_equal_c_mujoco(integrator, float64)
     # Under implicitfast, C MuJoCo turns a lone free body by the midpoint rule.
     compared = slice(None if integrator == "Euler" else 5)
     data, state = reference(model, model.qpos0, qvel, ctrl=ctrl), sim.init(qvel=qvel)
-    data.qfrc_applied, data.xfrc_applied = rng.normal(0, 0.01, model.nv), rng.normal(0, 0.01, (model.nbody, 6))
+    data.qfrc_applied, data.xfrc_applied = (
+        rng.normal(0, 0.01, model.nv),
+        rng.normal(0, 0.01, (model.nbody, 6)),
+    )
     for _ in range(100):
         mujoco.mj_step(model, data)
-        state = sim.step(state, ctrl, qfrc_applied=data.qfrc_applied, xfrc_applied=data.xfrc_applied)
+        state = sim.step(
+            state, ctrl, qfrc_applied=data.qfrc_applied, xfrc_applied=data.xfrc_applied
+        )
     for ours, theirs in ((state.qpos, data.qpos), (state.qvel, data.qvel), (state.act, data.act)):
         np.testing.assert_allclose(ours[compared], theirs[compared], atol=1e-9)
 
@@ -67,7 +72,9 @@ def test_equalities_hold_by_c_mujocos_own_measure():
     states = roll_out(sim, sim.init(), 1000)
     assert not states.status.any()
     assert np.ptp(states.qpos[:, 0]) > 0.5
-    assert max(equality_errors(sim.model, qpos).max() for qpos in np.asarray(states.qpos)[::10]) < 3e-4
+    assert (
+        max(equality_errors(sim.model, qpos).max() for qpos in np.asarray(states.qpos)[::10]) < 3e-4
+    )
 
 
 def test_a_mocap_body_carries_what_is_welded_to_it_and_pushes_what_it_touches():
@@ -88,7 +95,9 @@ def test_ball_and_tendon_limits_and_tendon_friction():
     <fixed frictionloss="100"><joint joint="b" coef="1"/></fixed></tendon>"""
     sim = jr.Simulator(scene(bodies, tendons))
     state = last(roll_out(sim, sim.init(), 300))
-    np.testing.assert_allclose([2 * np.arccos(state.qpos[0]), *state.qpos[4:]], [0.4, -0.1, 0], atol=1e-4)
+    np.testing.assert_allclose(
+        [2 * np.arccos(state.qpos[0]), *state.qpos[4:]], [0.4, -0.1, 0], atol=1e-4
+    )
 
 
 HOPPER = f"""{FLOOR}<body pos="0 0 0.251" euler="0 0.1 0"><freejoint/><geom type="box" size="0.1 0.07 0.05" contype="0" conaffinity="0"/>
@@ -100,7 +109,10 @@ HOPPER_REST = """<actuator><position joint="leg" kp="5" kv="0.1"/></actuator>
 
 def test_each_parameter_has_the_derivative_of_finite_differences(float64):
     sim = jr.Simulator(scene(HOPPER, HOPPER_REST), "exact")
-    params = {name: np.array(getattr(sim.model.opt if name == "gravity" else sim.model, name)) for name in PARAMETERS}
+    params = {
+        name: np.array(getattr(sim.model.opt if name == "gravity" else sim.model, name))
+        for name in PARAMETERS
+    }
     params["dof_frictionloss"] += 0.01
 
     @jax.jit
@@ -111,7 +123,10 @@ def test_each_parameter_has_the_derivative_of_finite_differences(float64):
     for name, value in params.items():
         direction = rng.normal(size=value.shape) * (np.abs(value) + 1e-3)
         ahead, behind = (fn(params | {name: value + step * direction}) for step in (1e-5, -1e-5))
-        expected, slope = (ahead - behind) / 2e-5, np.tensordot(jacobians[name], direction, value.ndim)
+        expected, slope = (
+            (ahead - behind) / 2e-5,
+            np.tensordot(jacobians[name], direction, value.ndim),
+        )
         assert np.linalg.norm(slope - expected) < 1e-3 * np.linalg.norm(expected), name
 
 
@@ -124,5 +139,7 @@ def test_tangent_jacobians_in_forward_mode_equal_finite_differences(float64):
         return sim.difference(sim.step(sim.displace(state, x[:14]), 0.5 + x[14:]), after)
 
     expected = (jax.vmap(fn)(1e-6 * np.eye(15)) - jax.vmap(fn)(-1e-6 * np.eye(15))).T / 2e-6
-    np.testing.assert_allclose(np.hstack(sim.jacobians(state, [0.5])), expected, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        np.hstack(sim.jacobians(state, [0.5])), expected, rtol=1e-3, atol=1e-3
+    )
     assert_derivative_matches(fn, np.zeros(15), 1e-3)

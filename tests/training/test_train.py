@@ -29,7 +29,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights():
             return memory, -gain * obs + 0 * jnp.sqrt(gain * jnp.maximum(obs, 0)), {}
 
     run = jr.train(Reach(), policy=Kinked(), params=1.0, samples=1000, horizon=10)
-    assert 20 < run.skipped_updates < 80
+    assert 20 < run.failures["skipped_updates"] < 80
     assert 1 < run.params < 5
 
 

@@ -88,7 +88,7 @@ class Trot:
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
         check_shape("action", jnp.shape(action), (self.action_size,))
-        targets = self._home.ctrl + _ACTION_SCALE * action
+        targets = self.targets(action)
 
         def substep(physics: State, _: None) -> tuple[State, None]:
             after = self.sim.step(physics, targets)
@@ -102,6 +102,10 @@ class Trot:
         return scored.replace(
             world=World(physics, state.world.key, scored.world), status=physics.status
         )
+
+    def targets(self, action: jax.Array) -> jax.Array:
+        """The joint targets that an action stands for."""
+        return self._home.ctrl + _ACTION_SCALE * action
 
     def _task(self, command: jax.Array) -> Task:
         return Task(jnp.zeros(()), command, jnp.zeros(self.action_size), Tally.empty())

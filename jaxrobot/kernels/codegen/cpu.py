@@ -108,7 +108,9 @@ def build(schedule: Schedule, inputs: Rows, outputs: Rows, processor: Processor)
         transpose.vectors_to_rows(after, rows, tiles[-1], dtype, range(size))
     emitter = Emitter(schedule, writer, scratch, processor.registers)
     emitter.emit(Buffers(fixed, indexed, tiles))
-    bases = [f"{{{name}}}" for name in _X86_BASES] if processor.triple.startswith("x86") else ["r"] * 8
+    bases = (
+        [f"{{{name}}}" for name in _X86_BASES] if processor.triple.startswith("x86") else ["r"] * 8
+    )
     slots, scratch_bytes = frame.lay_out(emitter.slots, scratch.size, processor.window, bases)
     parts = {"gather": before.lines, "compute": [*slots, *writer.lines], "scatter": after.lines}
     functions = [_function(name, [*writer.entry, *lines]) for name, lines in parts.items()]

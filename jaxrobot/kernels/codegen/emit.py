@@ -214,7 +214,9 @@ class Emitter:
         carries = [(carry, frame.homes[carry.inner]) for carry in self._schedule.carries[region]]
         again = None if region.again is None else self._take(region.again)
         self._update_arrays([(c, home) for c, home in carries if isinstance(home, Memory)])
-        late = [c for c, home in carries if isinstance(home, Slot) and c.inner not in frame.assigned]
+        late = [
+            c for c, home in carries if isinstance(home, Slot) and c.inner not in frame.assigned
+        ]
         self._update_scalars(late)
         for kept in self._uses.kept_through.get(region, ()):
             self._finish_use(kept)
@@ -261,7 +263,10 @@ class Emitter:
         """Lanes that have finished keep their value, if anything reads it later."""
         slot = self._frames[-1].homes[carry.inner]
         assert isinstance(slot, Slot)
-        if self._diverges(self._graph.region[carry.inner]) and carry.result in self._schedule.results:
+        if (
+            self._diverges(self._graph.region[carry.inner])
+            and carry.result in self._schedule.results
+        ):
             mask = self._mask()
             assert mask is not None
             value = self._writer.apply("select", mask, value, self._scalars.load(slot, value.dtype))

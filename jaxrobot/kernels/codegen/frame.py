@@ -51,7 +51,9 @@ def _share_in_order(slots: Sequence[Slot], first: int) -> tuple[dict[Slot, int],
     return offsets, end
 
 
-def lay_out(slots: Sequence[Slot], first: int, window: int, bases: Sequence[str]) -> tuple[list[str], int]:
+def lay_out(
+    slots: Sequence[Slot], first: int, window: int, bases: Sequence[str]
+) -> tuple[list[str], int]:
     """IR that defines each slot's pointer, from byte `first` of `%scratch`, and the last byte.
 
     `bases` has an inline-assembly constraint for the register of each window.
@@ -69,7 +71,9 @@ def lay_out(slots: Sequence[Slot], first: int, window: int, bases: Sequence[str]
         centre = first + number * window + window // 2
         lines.append(f"%centre{number} = getelementptr i8, ptr %scratch, i64 {centre}")
         # Hidden from LLVM, which would fold the base back into a long offset.
-        lines.append(f'%window{number} = call ptr asm sideeffect "", "={base},0"(ptr %centre{number})')
+        lines.append(
+            f'%window{number} = call ptr asm sideeffect "", "={base},0"(ptr %centre{number})'
+        )
     for slot, offset in (offsets | others).items():
         number = (offset - first) // window if slot in places else 0
         distance = offset - (first + number * window + window // 2)

@@ -110,10 +110,18 @@ def visit_near(
             turn, shift = a.rotation.T @ b.rotation, (b.position - a.position) @ a.rotation
 
             def visit_pair(number: jax.Array, found: Found) -> Found:
-                row = jax.lax.dynamic_index_in_dim(jnp.asarray(table, float), number, 0, False, allow_negative_indices=False)
-                centre_a, centre_b, normal, rod_a, rod_b, (radii, margin) = jnp.split(row, [3, 6, 9, 13, 17])
+                row = jax.lax.dynamic_index_in_dim(
+                    jnp.asarray(table, float), number, 0, False, allow_negative_indices=False
+                )
+                centre_a, centre_b, normal, rod_a, rod_b, (radii, margin) = jnp.split(
+                    row, [3, 6, 9, 13, 17]
+                )
                 offset, reach = shift + turn @ centre_b - centre_a, margin + travel
-                near = offset @ normal < radii + reach if is_plane else offset @ offset < (radii + reach) ** 2
+                near = (
+                    offset @ normal < radii + reach
+                    if is_plane
+                    else offset @ offset < (radii + reach) ** 2
+                )
 
                 def look_closer(found: Found) -> Found:
                     apart = _rods_apart(offset, rod_a[:3], turn @ rod_b[:3])

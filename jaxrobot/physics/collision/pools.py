@@ -52,9 +52,9 @@ class Pool:
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
         self._runs = {test: np.array(list(numbers)) for test, numbers in runs}
         keys = [POINTS * run[:, None] + np.arange(test.points) for test, run in self._runs.items()]
-        self._keys = np.concatenate([key.ravel() for key in keys])
+        self.keys = np.concatenate([key.ravel() for key in keys])
         self.is_fixed = slots is None
-        self.size = len(self._keys) if slots is None else min(slots, len(self._keys))
+        self.size = len(self.keys) if slots is None else min(slots, len(self.keys))
 
     def _place(self, test: Test, pair: Any, *owners: Bodies) -> list[Convex]:
         geoms = jnp.asarray(self.geoms)[pair]
@@ -83,7 +83,7 @@ class Pool:
                 for column in zip(*found, strict=True)
             )
             return Slots(
-                jnp.asarray(self._keys), jnp.where(valid, gap, fields.FAR), position, normal, None
+                jnp.asarray(self.keys), jnp.where(valid, gap, fields.FAR), position, normal, None
             )
         bodies = jax.lax.stop_gradient(bodies)
         table = jnp.zeros((self.size, 8)), jnp.int32(0), jnp.array(False)

@@ -43,6 +43,10 @@ class ContactSource(Source):
         # A mocap body has no velocity: it pushes only by overlapping, at whatever speed it is moved.
         pushed = (model.body_mocapid[model.body_rootid[pool.bodies]] >= 0).any(1)
         self._recovery = np.where(pushed, 1e3, RECOVERY_SPEED)
+        self._owners = None
+        if pool.is_fixed and pool.rows == 3 and not moves[:, 0].any():
+            is_crowded = pool.size >= 3 * len(bodies) and acts.sum(1).max() > 9
+            self._owners = pool.bodies[pool.keys // POINTS, 1] if is_crowded else None
 
     def blank(self) -> Memory:
         impulse = jnp.zeros((self.pool.size, 3 if self.pool.rows <= 3 else 6))
@@ -94,6 +98,26 @@ class ContactSource(Source):
         )
         law = contact_law(gradient, response, tolerance, friction[:, 0], energy)
         return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
+
+    def stiffness(
+        self, scene: Scene, items: Slots, jacobian: jax.Array, gain: jax.Array
+    ) -> jax.Array:
+        """Several contacts at the end of a long limb add up as the inertias of a composite body."""
+        if self._owners is None:
+            return super().stiffness(scene, items, jacobian, gain)
+        dynamics, motions = self._dynamics, scene.data.cdof
+        arms = items.position - scene.data.subtree_com[dynamics.model.body_rootid[self._owners]]
+        frame = frame_from_normal(items.normal)
+        wrenches = jnp.concatenate([jnp.cross(arms[:, None], frame), frame], -1)
+        composite = jnp.einsum(
+            "ni,nab->iab", 1.0 * dynamics.moved_by[self._owners], wrenches.mT @ (gain @ wrenches)
+        )
+        is_above = dynamics.moved_by[dynamics.model.dof_bodyid].T
+        columns, rows = (
+            jnp.einsum("iab,ib->ia", composite, motions),
+            jnp.einsum("iab,ia->ib", composite, motions),
+        )
+        return jnp.where(is_above, motions @ columns.T, rows @ motions.T)
 
     def recall(self, scene: Scene, memory: Memory, located: Located) -> jax.Array:
         def in_frame(items: Slots, _: None) -> tuple[jax.Array, None]:

@@ -88,6 +88,12 @@ class Source:
     def rows(self, scene: Scene, items: Any) -> Rows:
         raise NotImplementedError
 
+    def stiffness(
+        self, scene: Scene, items: Any, jacobian: jax.Array, gain: jax.Array
+    ) -> jax.Array:
+        """The sum of Jᵀ·gain·J over blocks. Only its `coupled` entries count."""
+        return jnp.einsum("nia,nib->ab", jacobian, gain @ jacobian)
+
     def recall(self, scene: Scene, memory: Any, located: Located) -> jax.Array:
         return memory
 

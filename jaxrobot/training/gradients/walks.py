@@ -1,0 +1,35 @@
+"""States and controls from real walking."""
+
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrobot.envs.locomotion import Trot
+from jaxrobot.evaluation import rollout
+from jaxrobot.physics import State
+from jaxrobot.policies import Policy
+
+STEPS = 400
+
+
+class Walks(NamedTuple):
+    """(episodes, steps, ...): each state, and the joint targets that the policy chose in it."""
+
+    states: State
+    targets: np.ndarray
+
+
+def record_walks(env: Trot, policy: Policy, params: Any, episodes: int, seed: int) -> Walks:
+    def walk(key: jax.Array) -> Any:
+        def step(episode: rollout.Episode, _: None) -> Any:
+            action = policy.act(params, episode.memory, episode.state.obs)[1]
+            return rollout.advance(env, policy, params, episode), (
+                episode.state.world.physics,
+                env.targets(action),
+            )
+
+        return jax.lax.scan(step, rollout.start(env, policy, params, key), length=STEPS)[1]
+
+    keys = jax.random.split(jax.random.fold_in(rollout.seed_key(seed), 2), episodes)
+    return Walks(*jax.device_get(jax.jit(jax.vmap(walk))(keys)))
