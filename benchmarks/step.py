@@ -157,9 +157,7 @@ def main(settings: Settings) -> None:
     cores, batch = os.sched_getaffinity(0), settings.batch
     cases = [(engine, size) for engine in settings.engines for size in (1, batch)]
     results = in_new_process({min(cores)}, measure, settings, cases)
-    print(
-        f"{'one core':18}{'batch':>7}{'steps/s':>14}{'vs ' + settings.engines[0]:>12}{'first call':>12}"
-    )
+    print(f"{'one core':18}{'batch':>7}{'steps/s':>14}{'ratio':>12}{'first call':>12}")
     for (engine, size), (rate, first) in results.items():
         ratio = rate / results[settings.engines[0], size][0]
         print(f"{engine:18}{size:7}{rate:14,.0f}{ratio:11.2f}×{first:10.1f} s")
@@ -177,9 +175,8 @@ def main(settings: Settings) -> None:
     if not settings.scaling:
         return
     rate = in_new_process(cores, measure, settings, [("hard", batch)])["hard", batch][0]
-    print(
-        f"hard on {len(cores)} cores: {rate:,.0f} steps/s, {rate / results['hard', batch][0]:.2f}× one core"
-    )
+    gain = rate / results["hard", batch][0]
+    print(f"hard on {len(cores)} cores: {rate:,.0f} steps/s, {gain:.2f}× one core")
     peak = in_new_process(cores, peak_megabytes, settings.model, 65_536)
     print(f"peak memory of a process that steps a batch of 65,536: {peak:,.0f} MB")
 

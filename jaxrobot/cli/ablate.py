@@ -102,16 +102,15 @@ def run(config: Config, out: pathlib.Path | None) -> None:
         medians = pictures.medians(table)
         longest = [row for row in medians if row["horizon"] == max(config.horizons)]
         print(
-            f"Median angle to randomised smoothing over {max(config.horizons)} steps, at each gradient's best setting:"
+            f"Median angle to randomised smoothing over {max(config.horizons)} steps,"
+            " at each gradient's best setting:"
         )
         for name in dict.fromkeys(row["gradient"] for row in longest):
             best = min(
                 (row for row in longest if row["gradient"] == name), key=lambda row: row["angle"]
             )
             print(f"  {pictures.label(best):34}{best['angle']:5.1f}°")
-        print(
-            f"Gradients cut: {failures['cut_gradients']} of {failures['transitions']:,} transitions."
-        )
+        print("Gradients cut: {cut_gradients} of {transitions:,} transitions.".format(**failures))
         times = {
             "compile_seconds": compiling.seconds,
             "run_seconds": time.perf_counter() - began - compiling.seconds,

@@ -58,7 +58,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
 def _prepare_process() -> None:
     """Settings that an application may make, and a library may not."""
     logging.basicConfig(format="%(message)s")
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     gc.set_threshold(200_000, 50, 100)  # tracing makes millions of objects and little garbage

@@ -7,8 +7,7 @@ from flax import struct
 from jax.typing import ArrayLike
 
 
-@struct.dataclass
-class EnvState:
+class EnvState(struct.PyTreeNode):
     """An episode after a step.
 
     Attributes:

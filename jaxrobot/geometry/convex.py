@@ -28,7 +28,9 @@ class Hulls:
 
     @classmethod
     def of(cls, meshes: Sequence[np.ndarray]) -> "Hulls":
-        vertices, planes, quads, ranges = [], [], [], []
+        vertices: list[np.ndarray] = []
+        planes: list[np.ndarray] = []
+        quads, ranges = [], []
         for points in meshes:
             hull, starts = scipy.spatial.ConvexHull(points), (len(vertices), len(planes))
             scale = np.array([1, 1, 1, np.abs(points).max()])
@@ -73,8 +75,7 @@ class Face(NamedTuple):
     is_flat: jax.Array
 
 
-@struct.dataclass
-class Convex:
+class Convex(struct.PyTreeNode):
     """A core, grown by `rounding`. The core is a box, a cylinder along z, or a mesh's hull.
 
     A sphere's box is a point, and a capsule's a segment. One form serves all, so the same code
@@ -89,7 +90,7 @@ class Convex:
     ranges: jax.Array  # (2, 2) into `hulls`, empty for a primitive
     hulls: Hulls | None = struct.field(pytree_node=False, default=None)
 
-    def to_outer(self, points: jax.Array) -> jax.Array:
+    def to_outer(self, points: jax.Array | np.ndarray) -> jax.Array:
         return self.position + points @ self.rotation.T
 
     def to_local(self, points: jax.Array) -> jax.Array:
@@ -111,7 +112,7 @@ class Convex:
         return self.to_outer(point)
 
     def rim(self, direction: jax.Array) -> jax.Array:
-        """(4, 2): a square in the cylinder's circle, whose first corner points along a direction."""
+        """(4, 2): a square in the cylinder's circle, with its first corner along a direction."""
         radial = (direction @ self.rotation)[:2]
         x, y = normalise(jnp.where(radial @ radial < _UPRIGHT**2, np.array([1.0, 0.0]), radial))
         return self.disc * jnp.array([[x, y], [-y, x], [-x, -y], [y, -x]])
@@ -125,7 +126,7 @@ class Convex:
         patterns = [np.insert(_SQUARE, k, 0, axis=1) for k in range(3)]
         normal = jnp.where(axis, signs, 0).astype(local.dtype)
         corners = self.half * (
-            normal + jnp.where(axis[0], patterns[0], jnp.where(axis[1], *patterns[1:]))
+            normal + jnp.where(axis[0], patterns[0], jnp.where(axis[1], patterns[1], patterns[2]))
         )
 
         rim, is_round = self.rim(direction), self.half[0] == 0

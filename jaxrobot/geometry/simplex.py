@@ -1,6 +1,6 @@
 """The point of a triangle that is nearest to the origin."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +11,8 @@ class Nearest(NamedTuple):
     weights: jax.Array  # of the three corners
 
 
-def pick(options: jax.Array, scores: jax.Array) -> jax.Array:
-    """The option with the lowest score, the first of equals. It selects, and never indexes."""
+def pick(options: Any, scores: jax.Array) -> Any:
+    """The row of a pytree with the lowest score. It selects, so a kernel needs no memory for it."""
     best, lowest = jax.tree.map(lambda x: x[0], options), scores[0]
     for k in range(1, len(scores)):
         lower = scores[k] < lowest

@@ -16,7 +16,7 @@ import platformdirs
 from jax.extend import core
 
 from jaxrobot.kernels.rules.control import CALLS, callee
-from jaxrobot.kernels.unroll import host_array
+from jaxrobot.kernels.unroll import has_default_threefry, host_array
 
 _log = logging.getLogger("jaxrobot")
 _DIGEST_BYTES = 32
@@ -61,7 +61,8 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
     def describe(program: Any) -> str:
         if id(program) in digests:
             return digests[id(program)]
-        jaxpr, numbers = getattr(program, "jaxpr", program), {}
+        jaxpr = getattr(program, "jaxpr", program)
+        numbers: dict[Any, str] = {}
 
         def define(var: Any) -> str:
             numbers[var] = str(len(numbers))
@@ -85,7 +86,7 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
 
 
 def kernel_name(program_digest: str, processor: object) -> str:
-    key = _compiler_digest() + f"{program_digest}{processor}".encode()
+    key = _compiler_digest() + f"{program_digest}{processor}{has_default_threefry()}".encode()
     return f"jaxrobot_{hashlib.sha256(key).hexdigest()[:32]}"
 
 

@@ -28,12 +28,16 @@ def is_key(dtype: Any) -> bool:
     return jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key)
 
 
+def has_default_threefry() -> bool:
+    return bool(jax.config.values["jax_threefry_partitionable"])
+
+
 def node_dtype(dtype: Any) -> np.dtype:
     """The type of the nodes that stand for a JAX value."""
     if dtype == jax.dtypes.float0:
         return BOOL
     if is_key(dtype):
-        if str(dtype) == "key<fry>" and jax.config.jax_threefry_partitionable:
+        if str(dtype) == "key<fry>" and has_default_threefry():
             return KEY
     elif np.dtype(dtype).name in ("float32", "float64") or np.dtype(dtype).kind in "iub":
         return np.dtype(dtype)

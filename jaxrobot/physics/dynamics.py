@@ -59,6 +59,8 @@ class Dynamics:
         bare = copy.copy(model)
         bare.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
         bare.geom_contype[:] = bare.geom_conaffinity[:] = bare.opt.enableflags = 0
+        # MJX refuses some shapes and sensors, even where it would not run them.
+        bare.geom_type[:] = int(mujoco.mjtGeom.mjGEOM_SPHERE)
         bare.sensor_type[:] = int(mujoco.mjtSensor.mjSENS_CLOCK)
         bare.opt.jacobian = int(mujoco.mjtJacobian.mjJAC_DENSE)
         bare.opt.integrator = int(mujoco.mjtIntegrator.mjINT_EULER)

@@ -129,10 +129,6 @@ class HardEngine:
         status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
         for place in located:
             status |= flag(place.overflowed, Status.OVERFLOW)
-        import os
-
-        if os.environ.get("IT"):
-            return after.replace(status=status, residual=found.iterations * 1.0)
         return after.replace(
             status=status, residual=found.best_residual * (scene.precision * scene.speed)
         )
@@ -172,7 +168,7 @@ class HardEngine:
             self._sources, located, impulses, points, strict=True
         ):
             vary = functools.partial(_vary, scene, source, qvel)
-            line, imbalance = fold(place.count, vary, (place.items, impulse, point), imbalance)
+            line, imbalance = fold(place.used, vary, (place.items, impulse, point), imbalance)
             lines.append(line)
         correction = system.respond(stop_gradient(lines), variation(imbalance))
 
@@ -199,7 +195,7 @@ def _vary(
     """The hard impulses, moving as the relaxed law's tangent does while the change stays fixed."""
     items, impulse, point = inputs
     rows = source.rows(scene, items)
-    tangent = rows.law.linearise(*point, newton.least_softness(qvel.dtype))
+    tangent = rows.law.linearise(point.impulse, point.velocity, newton.least_softness(qvel.dtype))
     gain = stop_gradient(tangent.gain)
     impulse += variation(tangent.impulse) - apply_gain(
         gain, variation(rows.velocity(qvel) - tangent.velocity)

@@ -3,13 +3,14 @@
 import copy
 import os
 import pathlib
+from typing import TypeAlias
 
 import mujoco
 import numpy as np
 
 from jaxrobot.errors import InputError
 
-ModelSource = str | os.PathLike[str] | mujoco.MjModel
+ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjModel
 
 # MJX accepts these fields and then ignores them.
 _IGNORED_BY_MJX = {

@@ -40,12 +40,10 @@ def frames(dynamics: Dynamics, prefix: str, state: State) -> Frames:
     """The bodies' frames for the prefix "", and the sites' for "site_"."""
     data, model = dynamics.kinematics(state, {}), dynamics.model
     position, rotation = getattr(data, f"{prefix}xpos"), getattr(data, f"{prefix}xmat")
-    jacobians = dynamics.jacobians(
+    linear, angular = dynamics.jacobians(
         data, position, model.site_bodyid if prefix else np.arange(model.nbody)
     )
-    return Frames(
-        position, rotation, *(jacobian @ state.qvel for jacobian in jacobians), *jacobians
-    )
+    return Frames(position, rotation, linear @ state.qvel, angular @ state.qvel, linear, angular)
 
 
 def mass_matrix(dynamics: Dynamics, state: State, inputs: Inputs) -> jax.Array:
@@ -55,10 +53,10 @@ def mass_matrix(dynamics: Dynamics, state: State, inputs: Inputs) -> jax.Array:
 def _pool_contacts(source: ContactSource, scene: Scene, memory: Any) -> Contacts:
     found = source.locate(scene)
     slots, impulse = found.items, memory.impulse[:, :3]
-    if found.count is not None:
-        now = memory._replace(key=slots.key, count=found.count)
+    if found.used is not None:
+        now = memory._replace(key=slots.key, used=found.used)
         slots = source.locate(scene, now).items
-        same = (slots.key[:, None] == memory.key) & (np.arange(len(impulse)) < memory.count)
+        same = (slots.key[:, None] == memory.key) & (np.arange(len(impulse)) < memory.used)
         impulse = same @ impulse
     used = slots.gap < FAR
     geoms = jnp.where(used[:, None], jnp.asarray(source.pool.geoms)[slots.key // POINTS], -1)

@@ -91,7 +91,9 @@ class Simulator:
         self._dynamics = Dynamics(self.model)
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
         fuse = kernels.fuse if fused else _as_plain_jax
-        self._query = functools.cache(lambda *call: _as_plain_jax(functools.partial(*call)))
+        self._query = functools.cache(
+            lambda fn, *fixed: _as_plain_jax(functools.partial(fn, *fixed))
+        )
         self._engine: HardEngine | SoftEngine
         if engine == "hard":
             collision = Collision(self.model, shapes or {}, self.slots)
@@ -124,8 +126,13 @@ class Simulator:
 
     def _checked(self, state: State) -> State:
         model = self.model
-        shapes = {"qpos": (model.nq,), "qvel": (model.nv,), "act": (model.na,)}
-        shapes |= {"mocap_pos": (model.nmocap, 3), "mocap_quat": (model.nmocap, 4)}
+        shapes = {
+            "qpos": (model.nq,),
+            "qvel": (model.nv,),
+            "act": (model.na,),
+            "mocap_pos": (model.nmocap, 3),
+            "mocap_quat": (model.nmocap, 4),
+        }
         return state.replace(
             **{k: self._array(k, getattr(state, k), shape) for k, shape in shapes.items()}
         )
@@ -152,14 +159,15 @@ class Simulator:
     def init(self, qpos: ArrayLike | None = None, qvel: ArrayLike | None = None) -> State:
         """A state, by default at rest in the model's `qpos0`."""
         model, mocap = self.model, self.model.body_mocapid >= 0
-        given: Any = (
-            model.qpos0 if qpos is None else qpos,
-            np.zeros(model.nv) if qvel is None else qvel,
-        )
-        rest: Any = np.zeros(model.na), model.body_pos[mocap], model.body_quat[mocap]
-        state = self._checked(
-            State(*given, *rest, jnp.int32(0), jnp.zeros(()), self._engine.initial_memory())
-        )
+        fields: dict[str, Any] = {
+            "qpos": model.qpos0 if qpos is None else qpos,
+            "qvel": np.zeros(model.nv) if qvel is None else qvel,
+            "act": np.zeros(model.na),
+            "mocap_pos": model.body_pos[mocap],
+            "mocap_quat": model.body_quat[mocap],
+            "warm": self._engine.initial_memory(),
+        }
+        state = self._checked(State(**fields, status=jnp.int32(0), residual=jnp.zeros(())))
         return state.replace(status=status_of(state.qpos, state.qvel))
 
     def step(

@@ -26,8 +26,7 @@ def status_of(qpos: jax.Array, qvel: jax.Array) -> jax.Array:
     return flag(~jnp.isfinite(qpos.sum() + qvel.sum()), Status.NON_FINITE)
 
 
-@struct.dataclass
-class State:
+class State(struct.PyTreeNode):
     """One episode's physics. The first fields have MuJoCo's meaning.
 
     Attributes:
@@ -46,8 +45,7 @@ class State:
     warm: Any
 
 
-@struct.dataclass
-class Inputs:
+class Inputs(struct.PyTreeNode):
     """Everything else that a step depends on."""
 
     ctrl: jax.Array

@@ -36,10 +36,10 @@ class System:
     ) -> None:
         self._scene, self._impulse, self._sources, self._order = scene, impulse, sources, order
         self._located = located
-        self.counts = [place.count for place in located]
+        self.counts = [place.used for place in located]
         self.rows: list[Rows] = [
             sweep(
-                place.count,
+                place.used,
                 lambda items, _, source=source: (source.rows(scene, items), None),
                 place.items,
             )[0]
@@ -73,7 +73,7 @@ class System:
             self._sources, self._located, self.rows, lines, strict=True
         ):
             inputs = place.items, rows.jacobian, line
-            _, total = sweep(place.count, functools.partial(add, source), inputs, total)
+            _, total = sweep(place.used, functools.partial(add, source), inputs, total)
         return total
 
     def respond(self, lines: Sequence[newton.Line], imbalance: jax.Array) -> jax.Array:

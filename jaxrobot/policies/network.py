@@ -15,12 +15,11 @@ class _Layers(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        dense = {"param_dtype": x.dtype}
         for width in self.hidden:
-            x = nn.elu(nn.Dense(width, **dense)(x))
+            x = nn.elu(nn.Dense(width, param_dtype=x.dtype)(x))
         # Small first actions keep a robot standing, where its gradients are useful.
         return jnp.tanh(
-            nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), **dense)(x)
+            nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), param_dtype=x.dtype)(x)
         )
 
 

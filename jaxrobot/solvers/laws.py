@@ -91,8 +91,7 @@ def _cone_gain(
     return jnp.vstack([top, jnp.column_stack([column * direction, tangential])])
 
 
-@struct.dataclass
-class Coulomb:
+class Coulomb(struct.PyTreeNode):
     """Signorini's condition, the friction cone and maximum dissipation. Row 0 is the normal.
 
     With `relaxation`, an energy ρ, only the normal row is relaxed, to λₙσₙ = ρ.
@@ -128,7 +127,6 @@ class Coulomb:
         return Tangent(projected, self.response * (projected - w), gain)
 
 
-@struct.dataclass
 class CentralCone(Coulomb):
     """The whole cone relaxed: x∘z = ρe for x = (λₙ, λₜ/μ) and z = (σₙ + μ|σₜ|, μσₜ).
 
@@ -168,8 +166,7 @@ class CentralCone(Coulomb):
         return Tangent(projected, rate, _cone_gain(*parts, across, w_tangent * (1 / size)))
 
 
-@struct.dataclass
-class Bounded:
+class Bounded(struct.PyTreeNode):
     """One row with dry friction of at most `friction`, and with σ held in [lowest, highest].
 
     None switches a part off. The relaxations are the energies ρ of the two parts.
@@ -212,8 +209,7 @@ class Bounded:
         return Tangent(projected[:, None], rate[:, None], gain[:, None, None])
 
 
-@struct.dataclass
-class Equality:
+class Equality(struct.PyTreeNode):
     """σ = 0, by whatever impulse it takes."""
 
     response: jax.Array

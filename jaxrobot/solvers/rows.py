@@ -1,5 +1,6 @@
 """Blocks of rows, and loops over the blocks that are in use."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -28,6 +29,10 @@ def _block(tree: Any, index: jax.Array | int) -> Any:
     )
 
 
+def _put(index: jax.Array, blocks: jax.Array, new: jax.Array) -> jax.Array:
+    return jax.lax.dynamic_update_slice_in_dim(blocks, new, index, 0, allow_negative_indices=False)
+
+
 def sweep(
     count: Count, fn: Callable[..., Any], inputs: Any, total: Any = None, into: Any = None
 ) -> Any:
@@ -49,10 +54,7 @@ def sweep(
     def step(index: jax.Array, carry: Any) -> Any:
         outputs, total = carry
         new, total = fn(_block(inputs, index), total, *(_block(outputs, index) for _ in extra))
-        put = lambda old, x: jax.lax.dynamic_update_slice_in_dim(
-            old, x, index, 0, allow_negative_indices=False
-        )  # noqa: E731
-        return jax.tree.map(put, outputs, new), total
+        return jax.tree.map(functools.partial(_put, index), outputs, new), total
 
     return jax.lax.fori_loop(jnp.int32(0), count, step, (into, total))
 

@@ -89,7 +89,9 @@ def test_eval_of_a_users_policy(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("fly", "Unknown command 'fly'. Choose from: train, eval"),
+        ("fly", "Unknown command 'fly'. Choose from: train, eval, ablate"),
+        ("ablate speed", "Choose from: gradients"),
+        ("ablate gradients --horizons 0", "horizons is 0"),
         ("train gallop", "Unknown task 'gallop'. Choose from: trot"),
         ("train trot --gradient soft", "cone, signorini, exact"),
         ("train trot --samples 0", "samples is 0"),

@@ -1,7 +1,8 @@
 <!-- A 12.7 kg quadruped of the Go1 class. The links' inertias are those of their simple shapes. -->
 <mujoco model="quadruped">
   <compiler angle="radian"/>
-  <option timestep="0.00625" iterations="1" ls_iterations="5"/>
+  <!-- The iterations are for the soft engine, which diverges with too few at this timestep. -->
+  <option timestep="0.00625" iterations="10" ls_iterations="8"/>
 
   <default>
     <joint armature="0.005" damping="0.5" axis="0 1 0"/>

@@ -17,7 +17,7 @@ _HANDLER = """
 declare ptr @malloc(i64)
 declare void @free(ptr)
 declare i32 @sched_yield()
-@no_memory = private constant [37 x i8] c"a kernel ran out of scratch memory.\\0A\\00"
+@no_memory = private constant [36 x i8] c"a kernel ran out of scratch memory.\\00"
 
 define internal ptr @data(ptr %buffers, i64 %number) nounwind willreturn memory(read) {{
   %item = getelementptr ptr, ptr %buffers, i64 %number
@@ -181,8 +181,8 @@ allocate:
 fail:
   call void @free(ptr %job)
   call void @free(ptr %memory)
-  %exhausted = inttoptr i64 8 to ptr
-  %error = call ptr @api(ptr %frame, i64 {error_create}, i64 2, ptr @no_memory, ptr %exhausted, ptr null)
+  %code = inttoptr i64 8 to ptr  ; RESOURCE_EXHAUSTED
+  %error = call ptr @api(ptr %frame, i64 {error_create}, i64 2, ptr @no_memory, ptr %code, ptr null)
   ret ptr %error
 execute:
   %args.field = getelementptr %Frame, ptr %frame, i32 0, i32 5, i32 4

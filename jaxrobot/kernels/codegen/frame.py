@@ -36,7 +36,8 @@ def _share_busiest(slots: Sequence[Slot], places: int) -> dict[Slot, int]:
 def _share_in_order(slots: Sequence[Slot], first: int) -> tuple[dict[Slot, int], int]:
     """Offsets that are reused as soon as they are free, and where they end."""
     free: dict[int, list[int]] = collections.defaultdict(list)
-    offsets, end = {}, first
+    offsets: dict[Slot, int] = {}
+    end = first
     events = [(slot.start, False, slot) for slot in slots] + [
         (slot.end, True, slot) for slot in slots
     ]

@@ -54,15 +54,6 @@ def stored_dtype(dtype: np.dtype) -> np.dtype:
     return INDEX if dtype == BOOL else dtype
 
 
-def splat(text: str, element: str, lanes: int, name: str) -> str:
-    """IR that defines `name` as `text` in every lane."""
-    vector = f"<{lanes} x {element}>"
-    return (
-        f"{name}.0 = insertelement {vector} poison, {element} {text}, i32 0\n"
-        f"{name} = shufflevector {vector} {name}.0, {vector} poison, <{lanes} x i32> zeroinitializer"
-    )
-
-
 class Writer:
     """Appends instructions to the body of a function. With one lane they are scalar."""
 
@@ -196,9 +187,10 @@ class Writer:
         return self.define(f"call i1 @llvm.vector.reduce.or.v{self.lanes}i1({self.typed(flags)})")
 
     def _splat(self, text: str, dtype: np.dtype) -> Value:
-        name = self.name("%v")
-        self.lines.append(splat(text, scalar_type(dtype), self.lanes, name))
-        return Value(name, dtype)
+        first = f"insertelement {self.type(dtype)} poison, {scalar_type(dtype)} {text}, i32 0"
+        pair = self.typed(Value(self.define(first), dtype), Value("poison", dtype))
+        lanes = self.typed(self.constant(0, INDEX))
+        return Value(self.define(f"shufflevector {pair}, {lanes}"), dtype)
 
     def _advance(self, memory: Memory, element: str, *counts: int | str) -> str:
         pointer = memory.pointer
@@ -223,7 +215,8 @@ class Writer:
         if memory.lane_offsets is None:
             return address
         lane_offsets = self.typed(Value(memory.lane_offsets, _WORD))
-        return f"{self.vector('ptr')} {self.define(f'getelementptr {element}, {address}, {lane_offsets}')}"
+        pointers = self.define(f"getelementptr {element}, {address}, {lane_offsets}")
+        return f"{self.vector('ptr')} {pointers}"
 
     def _every_lane(self) -> str:
         return self.typed(self.constant(1, BOOL))

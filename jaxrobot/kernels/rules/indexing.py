@@ -89,7 +89,7 @@ def write(
     combine: Combine = lambda _old, new: new,
     clamp: bool = True,
 ) -> Nodes:
-    """`x` with each block combined into its window. Unless clamped, one out of bounds is dropped."""
+    """`x` with each block combined into its window. One out of bounds is clamped or dropped."""
 
     def merged(window: Window, old: Nodes, block: Nodes) -> Nodes:
         new = each_node(combine, old, block.reshape(old.shape))

@@ -99,7 +99,7 @@ def visit_near(
             body.position + body.rotation @ centre
             for body, centre in zip((a, b), sphere[:, :3], strict=True)
         ]
-        middle = jnp.where(sphere[0, 3] < sphere[1, 3], *middles)
+        middle = jnp.where(sphere[0, 3] < sphere[1, 3], middles[0], middles[1])
         speed = (
             norm(a.velocity_at(middle) - b.velocity_at(middle))
             + norm(a.spin - b.spin) * sphere[:, 3].min()

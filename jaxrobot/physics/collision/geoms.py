@@ -9,7 +9,7 @@ import mujoco
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from jaxrobot.errors import InputError, check_choice
+from jaxrobot.errors import InputError, check_choice, check_positive, check_shape
 from jaxrobot.geometry import Shape, fields
 from jaxrobot.geometry.convex import Convex, Hulls
 from jaxrobot.physics.model import describe
@@ -36,13 +36,12 @@ class Geoms:
         self.model, names = model, [model.geom(i).name for i in range(model.ngeom)]
         for name in shapes:
             check_choice("geom", name, [name for name in names if name])
+            check_positive(**{f"The bound of the shape {name!r}": shapes[name].bound})
+            if (points := shapes[name].points) is not None:
+                check_shape(f"The points of {name!r}", np.shape(points), (*np.shape(points)[:1], 3))
         self.shapes = {names.index(name): shape for name, shape in shapes.items()}
         self.kinds = {geom: self._kind(geom) for geom in used.tolist()}
-        self.rotation = (
-            Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix()
-            if model.ngeom
-            else None
-        )
+        self.rotation = Rotation.from_quat(model.geom_quat, scalar_first=True).as_matrix()
         self.half, self.disc, self.rounding = (
             np.zeros((model.ngeom, 3)),
             *np.zeros((2, model.ngeom)),
@@ -94,12 +93,14 @@ class Geoms:
 
     def place(self, geom: Any, position: jax.Array, rotation: jax.Array, has_mesh: bool) -> Convex:
         """A geom, whose number may be traced, on a body with this pose."""
-        offset, turn, *form = (
+        offset, turn, half, disc, rounding = (
             jnp.asarray(table, float)[geom]
             for table in (self.model.geom_pos, self.rotation, self.half, self.disc, self.rounding)
         )
         ranges, hulls = jnp.asarray(self.ranges)[geom], self.hulls if has_mesh else None
-        return Convex(position + rotation @ offset, rotation @ turn, *form, ranges, hulls)
+        return Convex(
+            position + rotation @ offset, rotation @ turn, half, disc, rounding, ranges, hulls
+        )
 
     def parts(self, geom: int) -> int:
         """How many tests it takes to cover the geom's feature points."""
@@ -111,7 +112,7 @@ class Geoms:
     def features(
         self, kind: Kind, solid: Convex, part: Any, down: jax.Array, count: int
     ) -> tuple[jax.Array, Any]:
-        """Points of the core that can touch a surface in the direction `down`, and which are real."""
+        """The core's points that can touch a surface that lies `down`, and which are real."""
         match kind.name:
             case "sphere":
                 return solid.position[None], True
@@ -130,9 +131,9 @@ class Geoms:
                 points = jnp.vstack([corners, deepest])
                 repeats = jnp.tril(jnp.sum((points[:, None] - points) ** 2, -1) < 1e-12, -1)
                 return points, ~repeats.any(1)
-        points = np.asarray(self.shapes[kind.geom].points, float)
-        padded = jnp.asarray(np.pad(points, ((0, -len(points) % POINTS), (0, 0))), float)
-        real = POINTS * part + np.arange(POINTS) < len(points)
+        given = np.asarray(self.shapes[kind.geom].points, float)
+        padded = jnp.asarray(np.pad(given, ((0, -len(given) % POINTS), (0, 0))), float)
+        real = POINTS * part + np.arange(POINTS) < len(given)
         return solid.to_outer(padded.reshape(-1, POINTS, 3)[part]), real
 
     def field(self, kind: Kind, solid: Convex) -> Callable[[jax.Array], fields.Distance]:

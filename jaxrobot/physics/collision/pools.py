@@ -23,13 +23,13 @@ _MARGIN = 0.002  # m, beside what 5 g adds in a step; less for a small geom
 
 
 class Slots(NamedTuple):
-    """The first `count` slots hold contacts. A normal points from the first geom to the second."""
+    """The first `used` slots hold contacts. A normal points from the first geom to the second."""
 
     key: jax.Array  # pair·POINTS + feature: a contact's identity from step to step
     gap: jax.Array
     position: jax.Array
     normal: jax.Array
-    count: jax.Array | None  # None: all of them, always
+    used: jax.Array | None  # None: all of them, always
     overflowed: Any = False
 
 
@@ -65,7 +65,9 @@ class Pool:
 
     def _run(self, test: Test, pair: Any, solids: Sequence[Convex]) -> Points:
         part = jnp.asarray([pair.part for pair in self._pairs])[pair]
-        return test.run(self._geoms, *solids, part, jnp.asarray(self._sizes, float)[pair])
+        return test.run(
+            self._geoms, solids[0], solids[1], part, jnp.asarray(self._sizes, float)[pair]
+        )
 
     def _test(self, test: Test, pair: Any, bodies: Bodies) -> Points:
         owners = map(bodies.at, jnp.asarray(self.bodies)[pair])
@@ -147,11 +149,10 @@ class Pool:
         which = jnp.where(
             np.arange(self.size) < count, 1 + jnp.sum(keys[:, None] // POINTS > ends, 1), 0
         )
-        return Slots(
-            keys,
-            *jax.lax.map(lambda row: jax.lax.switch(row[0], branches, row[1]), (which, keys)),
-            count,
+        gap, position, normal = jax.lax.map(
+            lambda row: jax.lax.switch(row[0], branches, row[1]), (which, keys)
         )
+        return Slots(keys, gap, position, normal, count)
 
 
 def _add(row: jax.Array, table: Any) -> Any:
@@ -175,13 +176,16 @@ class Collision:
     """A model's pools. `slots` is the size of each that is not fixed."""
 
     def __init__(self, model: mujoco.MjModel, shapes: Mapping[str, Shape], slots: int) -> None:
+        self.pools: list[Pool] = []
         touching = touching_geoms(model)
+        if not (len(touching) or shapes):
+            return
         geoms = Geoms(model, np.unique(touching[:, :2]), shapes)
         grouped = collections.defaultdict(list)
         for pair in list_pairs(geoms, touching):
             on_ground = pair.test.field.name in ("plane", "hfield")
             grouped[pair.rows, on_ground].append(pair)
-        self.pools, searched = [], collections.defaultdict(list)
+        searched: dict[int, list[Pair]] = collections.defaultdict(list)
         for (rows, on_ground), pairs in grouped.items():
             if on_ground and (pool := Pool(geoms, pairs, None)).size <= _MAX_FIXED:
                 self.pools.append(pool)

@@ -26,7 +26,7 @@ class Memory(NamedTuple):
 
     impulse: jax.Array  # in the world's frame, since a contact's own may flip between steps
     key: jax.Array | None
-    count: jax.Array | None
+    used: jax.Array | None
 
 
 class ContactSource(Source):
@@ -40,7 +40,7 @@ class ContactSource(Source):
         moves = model.body_treeid[pool.bodies] >= 0
         self._weights = np.where(moves, foot_impulse(model)[pool.bodies], np.inf).min(1)
         self._energies = self._weights**2 * model.body_invweight0[pool.bodies, 0].sum(1)
-        # A mocap body has no velocity: it pushes only by overlapping, at whatever speed it is moved.
+        # A mocap body has no velocity: it pushes by overlapping, at whatever speed it is moved.
         pushed = (model.body_mocapid[model.body_rootid[pool.bodies]] >= 0).any(1)
         self._recovery = np.where(pushed, 1e3, RECOVERY_SPEED)
         self._owners = None
@@ -56,13 +56,13 @@ class ContactSource(Source):
 
     def locate(self, scene: Scene, solved: Memory | None = None) -> Located:
         bodies = self._dynamics.bodies(scene.data)
-        if solved is None or solved.key is None or solved.count is None:
+        if solved is None or solved.key is None or solved.used is None:
             slots = self.pool.find(bodies, scene.timestep)
         else:
             slots = self.pool.measure(
-                bodies, solved.key.astype(jnp.int32), solved.count.astype(jnp.int32)
+                bodies, solved.key.astype(jnp.int32), solved.used.astype(jnp.int32)
             )
-        return Located(slots._replace(count=None, overflowed=None), slots.count, slots.overflowed)
+        return Located(slots._replace(used=None, overflowed=None), slots.used, slots.overflowed)
 
     def rows(self, scene: Scene, items: Slots) -> Rows:
         pair, rows, relaxation = items.key // POINTS, self.pool.rows, scene.relaxation
@@ -125,7 +125,7 @@ class ContactSource(Source):
             local = world.reshape(len(world), -1, 3) @ frame_from_normal(items.normal).mT
             return local.reshape(world.shape)[:, : self.pool.rows], None
 
-        return sweep(located.count, in_frame, located.items)[0]
+        return sweep(located.used, in_frame, located.items)[0]
 
     def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
         def in_world(inputs: Any, _: None) -> tuple[Any, None]:
@@ -134,10 +134,10 @@ class ContactSource(Source):
             world = local.reshape(len(local), -1, 3) @ frame_from_normal(items.normal)
             return (world.reshape(local.shape), items.key.astype(float)), None
 
-        world, key = fold(located.count, in_world, (impulse, located.items))[0]
-        if located.count is None:
+        world, key = fold(located.used, in_world, (impulse, located.items))[0]
+        if located.used is None:
             return Memory(world, None, None)
-        return Memory(world, key, located.count.astype(float))
+        return Memory(world, key, located.used.astype(float))
 
 
 def _matching(memory: Any, key: jax.Array) -> jax.Array:
@@ -147,4 +147,4 @@ def _matching(memory: Any, key: jax.Array) -> jax.Array:
         return None, jnp.where(inputs[0][:, None] == key, inputs[1], found)
 
     nothing = jnp.zeros_like(memory.impulse[:1])
-    return sweep(memory.count.astype(jnp.int32), match, (memory.key, memory.impulse), nothing)[1]
+    return sweep(memory.used.astype(jnp.int32), match, (memory.key, memory.impulse), nothing)[1]

@@ -29,10 +29,10 @@ class EqualitySource(Source):
         refuse(
             model, "equality", active & ~np.isin(model.eq_type, list(map(int, _ROWS))), "this type"
         )
-        self._active = np.flatnonzero(active)
+        self._active: list[int] = np.flatnonzero(active).tolist()
         self._kinds = [Kind(kind) for kind in model.eq_type]
         self.shape = sum(_ROWS[self._kinds[number]] for number in self._active), 1
-        acts = np.array([self._freedoms(number) for number in self._active], int).reshape(
+        acts = np.array([self._freedoms(number) for number in self._active], np.int32).reshape(
             -1, model.nv
         )
         self.coupled = acts.T @ acts > 0
@@ -85,7 +85,7 @@ class EqualitySource(Source):
         linear, angular = self._dynamics.jacobians(data, points, bodies)
         errors, jacobians = [points[0] - points[1]], [linear[0] - linear[1]]
         if is_weld:
-            first, second = quaternion.multiply(data.xquat[bodies], turns)
+            first, second = quaternion.multiply(data.xquat[bodies], jnp.asarray(turns))
             errors.append(
                 fields[10]
                 * quaternion.to_rotation_vector(

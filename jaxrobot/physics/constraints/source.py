@@ -67,7 +67,7 @@ def positive(response: jax.Array) -> jax.Array:
 
 class Located(NamedTuple):
     items: Any  # arrays with a row for each block
-    count: Count = None
+    used: Count = None
     overflowed: jax.Array | bool = False
 
 

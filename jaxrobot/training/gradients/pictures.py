@@ -133,7 +133,10 @@ def reliability(rows: Sequence[Row]) -> Section:
         cells[row["relaxation"], row["offset"]].append(
             f"{row['failed']:.3%} / {row['spurious']:.3%}"
         )
-    caption = "Failed / spurious, as shares of walking transitions. Each column adds a safeguard to the one before."
+    caption = (
+        "Failed / spurious, as shares of walking transitions."
+        " Each column adds a safeguard to the one before."
+    )
     return Table(
         "Newton's method",
         caption,

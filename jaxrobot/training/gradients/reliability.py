@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.typing import ArrayLike
 
 from jaxrobot.kernels import fuse
 from jaxrobot.physics import Simulator
@@ -17,7 +18,7 @@ from jaxrobot.training.gradients.walks import Walks
 def newton_reliability(
     sim: Simulator, walks: Walks, relaxations: Sequence[float], offsets: Sequence[float]
 ) -> list[dict[str, Any]]:
-    """A row for each method, relaxation and offset δ, with the shares of failures and false roots."""
+    """For each method, relaxation and offset δ, the shares of failures and of false roots."""
     states, targets = jax.tree.map(
         lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tuple(walks)
     )
@@ -27,7 +28,7 @@ def newton_reliability(
 
     @fuse
     def outcome(
-        relaxation: jax.Array, offset: jax.Array, A: jax.Array, b: jax.Array, mu: jax.Array
+        relaxation: ArrayLike, offset: ArrayLike, A: jax.Array, b: jax.Array, mu: jax.Array
     ) -> Outcome:
         shifted = b.at[::3].add(offset * impulse * inverse_mass)
         return diagnose(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,16 +16,15 @@ SUBSTEPS = 4
 _GRADIENT_SAMPLES = 64
 
 
-def _outcome(
-    sim: Simulator,
-    relaxation: Any,
-    state: State,
-    targets: jax.Array,
-    aim: jax.Array,
-    steps: Any,
-    shift: jax.Array,
-) -> jax.Array:
+class Case(NamedTuple):
+    state: State
+    targets: jax.Array
+    aim: jax.Array
+
+
+def _outcome(sim: Simulator, relaxation: Any, case: Case, steps: int, shift: Any) -> jax.Array:
     """The trunk's velocity along `aim`, after `steps` of the recorded targets plus one shift."""
+    state, targets, aim = case
 
     def substep(state: State, ctrl: jax.Array) -> tuple[State, jax.Array]:
         state = sim.step(state, ctrl + shift, relaxation=relaxation)
@@ -34,26 +33,24 @@ def _outcome(
     return jax.lax.scan(substep, state, jnp.repeat(targets[:steps], SUBSTEPS, 0))[1][-1]
 
 
-def _reference(sim: Simulator, steps: int, shifts: jax.Array, case: Any) -> jax.Array:
+def _reference(sim: Simulator, steps: int, shifts: np.ndarray, case: Case) -> jax.Array:
     """The gradient of the outcome's Gaussian mean, from values alone, in two independent halves.
 
     It is the least-squares slope over antithetic pairs, which has the same mean as the usual
     estimator and less variance.
     """
-    outcomes = jax.vmap(functools.partial(_outcome, sim, None, *case, steps))
+    outcomes = jax.vmap(functools.partial(_outcome, sim, None, case, steps))
     differences = (outcomes(shifts) - outcomes(-shifts)) / 2
     halves = zip(jnp.split(shifts, 2), jnp.split(differences, 2), strict=True)
     return jnp.stack([jnp.linalg.solve(x.T @ x, x.T @ y) for x, y in halves])
 
 
 def _gradients(
-    sim: Simulator, steps: int, shifts: jax.Array, relaxation: jax.Array, case: Any
+    sim: Simulator, steps: int, shifts: np.ndarray, relaxation: jax.Array, case: Case
 ) -> jax.Array:
-    state, *rest = case
-    start = state if sim.engine == "hard" else sim.init(state.qpos, state.qvel)
-    return jax.vmap(jax.grad(functools.partial(_outcome, sim, relaxation, start, *rest, steps)))(
-        shifts
-    )
+    if sim.engine != "hard":
+        case = case._replace(state=sim.init(case.state.qpos, case.state.qvel))
+    return jax.vmap(jax.grad(functools.partial(_outcome, sim, relaxation, case, steps)))(shifts)
 
 
 def _degrees(a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -83,10 +80,10 @@ def compare_with_smoothing(
         rng.integers(40, STEPS - max(horizons), size=states),
     )
     targets = walks.targets[episodes[:, None], times[:, None] + np.arange(max(horizons))]
-    cases = (
+    cases = Case(
         jax.tree.map(lambda x: x[episodes, times], walks.states),
         targets,
-        rng.normal(size=(states, 3)),
+        jnp.asarray(rng.normal(size=(states, 3))),
     )
     shifts = rng.normal(0, noise, (2 * -(-samples // 4), targets.shape[-1]))
     few = np.vstack([0 * shifts[:1], shifts[: _GRADIENT_SAMPLES - 1]])
