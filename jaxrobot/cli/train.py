@@ -92,7 +92,8 @@ def run(config: Config, out: pathlib.Path | None) -> None:
         )
         print(
             f"Trained {config.task} on {training.samples:,} samples"
-            f" in {training.run_seconds:.1f} s, after {training.compile_seconds:.1f} s of compiling."
+            f" in {training.run_seconds:.1f} s,"
+            f" after {training.compile_seconds:.1f} s of compiling."
         )
         result, pictures = output.evaluate_into(
             folder, env, training.policy, training.params, config.episodes, config.seed

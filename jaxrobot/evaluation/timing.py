@@ -1,11 +1,19 @@
 """Compile ahead of time, so that compiling and running are timed apart."""
 
+import copy
 import functools
 import time
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
+import numpy as np
+
+from jaxrobot.physics import Simulator
+
+_MAX_RECENT = 16
+_recent: dict[Hashable, Any] = {}
 
 
 class Stopwatch:
@@ -19,21 +27,48 @@ class Stopwatch:
         self.seconds = time.perf_counter() - self._started
 
 
-@functools.lru_cache(maxsize=16)
-def _jitted(fn: Callable[..., Any], *fixed: Any) -> Any:
-    return jax.jit(functools.partial(fn, *fixed))
+class _Held:
+    """Compares by identity, and keeps the object alive so that its identity is not reused."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Held) and self.value is other.value
+
+
+def _snapshot(value: Any, depth: int) -> Hashable:
+    """A value that changes when an object's attributes do."""
+    if isinstance(value, np.ndarray):
+        return value.shape, value.dtype, value.tobytes()
+    if isinstance(value, int | float | str):
+        return value
+    if not depth or isinstance(value, type | types.ModuleType) or callable(value):
+        return _Held(value)
+    if isinstance(value, list | tuple):
+        return tuple(_snapshot(item, depth - 1) for item in value)
+    if isinstance(value, dict):
+        return tuple((key, _snapshot(item, depth - 1)) for key, item in value.items())
+    if isinstance(value, Simulator | jax.Array):  # they never change
+        return _Held(value)
+    if hasattr(value, "__dict__"):
+        return type(value), _snapshot(vars(value), depth)
+    return value if isinstance(value, Hashable) else _Held(value)
 
 
 def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     """A function that compiles `fn(*fixed, *args)` for arguments like the ones it is given.
 
-    As with `jax.jit`'s static arguments, hashable ones are taken never to change, and the
-    compilation is reused.
+    The compilation is reused for as long as the attributes of the fixed objects stay the same.
     """
-    try:
-        jitted = _jitted(fn, *fixed)
-    except TypeError:
-        jitted = _jitted.__wrapped__(fn, *fixed)
+    key = fn, _snapshot(fixed, 5)
+    jitted = _recent.pop(key, None) or jax.jit(functools.partial(fn, *map(copy.copy, fixed)))
+    _recent[key] = jitted
+    if len(_recent) > _MAX_RECENT:
+        del _recent[next(iter(_recent))]
     return lambda *args: jitted.lower(*args).compile()
 
 

@@ -44,7 +44,7 @@ def _type_name(dtype: Any, shape: tuple[int, ...]) -> str:
 
 def fingerprint(program: core.ClosedJaxpr) -> str:
     """A digest of everything that decides what a jaxpr compiles to."""
-    digests: dict[int, str] = {}
+    digests: dict[Any, str] = {}
 
     def constant(value: Any, aval: Any) -> str:
         return _type_name(aval.dtype, aval.shape) + host_array(value, aval.dtype).tobytes().hex()
@@ -59,8 +59,8 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
         return describe(value.jaxpr) if hasattr(value, "jaxpr") else repr(value)
 
     def describe(program: Any) -> str:
-        if id(program) in digests:
-            return digests[id(program)]
+        if program in digests:
+            return digests[program]
         jaxpr = getattr(program, "jaxpr", program)
         numbers: dict[Any, str] = {}
 
@@ -79,8 +79,8 @@ def fingerprint(program: core.ClosedJaxpr) -> str:
             words += [name, parameter(params), *map(use, equation.invars), "->"]
             words += map(define, equation.outvars)
         words += map(use, jaxpr.outvars)
-        digests[id(program)] = hashlib.sha256(" ".join(words).encode()).hexdigest()
-        return digests[id(program)]
+        digests[program] = hashlib.sha256(" ".join(words).encode()).hexdigest()
+        return digests[program]
 
     return describe(program)
 

@@ -16,7 +16,7 @@ from jaxrobot.physics.collision import Bodies
 from jaxrobot.physics.model import is_enabled
 from jaxrobot.physics.state import Inputs, State
 
-Joint = mujoco.mjtJoint
+Joint, Integrator = mujoco.mjtJoint, mujoco.mjtIntegrator
 _POSE = ("qpos", "mocap_pos", "mocap_quat")
 
 
@@ -51,11 +51,36 @@ def with_state(data: Any, state: State, inputs: Inputs | None = None) -> Any:
     return data.replace(**{name: value for name, value in fields.items() if value is not None})
 
 
+def _without_saturated_damping(model: Any, data: Any) -> Any:
+    """A force at its limit no longer depends on velocity, which MJX's derivative overlooks."""
+
+    def at_limit(force: jax.Array, limited: np.ndarray, bounds: jax.Array) -> jax.Array:
+        return limited.astype(bool) & ((force <= bounds[:, 0]) | (force >= bounds[:, 1]))
+
+    joints = model.dof_jntid
+    held = at_limit(
+        data.qfrc_actuator, model.jnt_actfrclimited[joints], model.jnt_actfrcrange[joints]
+    )
+    saturated = at_limit(
+        data.actuator_force, model.actuator_forcelimited, model.actuator_forcerange
+    )
+    saturated |= (held & (data._impl.actuator_moment != 0)).any(1)
+    names = "actuator_biasprm", "actuator_gainprm"
+    return model.replace(
+        **{name: jnp.where(saturated[:, None], 0, getattr(model, name)) for name in names}
+    )
+
+
 class Dynamics:
     """The mechanism of a model, without its collisions, constraints and sensors."""
 
     def __init__(self, model: mujoco.MjModel) -> None:
         self.model, self.timestep = model, float(model.opt.timestep)
+        self._is_explicit = model.opt.integrator in (Integrator.mjINT_EULER, Integrator.mjINT_RK4)
+        if not self._is_explicit and (model.opt.density or model.opt.viscosity):
+            raise InputError(
+                'A fluid (density or viscosity) is supported only with integrator="Euler".'
+            )
         bare = copy.copy(model)
         bare.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_CONSTRAINT)
         bare.geom_contype[:] = bare.geom_conaffinity[:] = bare.opt.enableflags = 0
@@ -63,7 +88,7 @@ class Dynamics:
         bare.geom_type[:] = int(mujoco.mjtGeom.mjGEOM_SPHERE)
         bare.sensor_type[:] = int(mujoco.mjtSensor.mjSENS_CLOCK)
         bare.opt.jacobian = int(mujoco.mjtJacobian.mjJAC_DENSE)
-        bare.opt.integrator = int(mujoco.mjtIntegrator.mjINT_EULER)
+        bare.opt.integrator = int(Integrator.mjINT_EULER)
         bare.opt.solver = int(mujoco.mjtSolver.mjSOL_NEWTON)
         self.mjx_model, self._blank = put_model(bare)
         # Each is traced once, however many kernels use it.
@@ -112,16 +137,13 @@ class Dynamics:
 
     def _implicit_damping(self, model: Any, data: Any) -> jax.Array | float:
         """As in MuJoCo: the joints' for Euler, and also the actuators' for the implicit methods."""
-        if self.model.opt.integrator in (
-            mujoco.mjtIntegrator.mjINT_EULER,
-            mujoco.mjtIntegrator.mjINT_RK4,
-        ):
+        if self._is_explicit:
             return (
                 jnp.diag(model.dof_damping)
                 if is_enabled(self.model, "eulerdamp", "damper")
                 else 0.0
             )
-        derivative = mjx.deriv_smooth_vel(model, data)
+        derivative = mjx.deriv_smooth_vel(_without_saturated_damping(model, data), data)
         return 0.0 if derivative is None else -derivative
 
     def _moved(self, bodies: Any) -> jax.Array:

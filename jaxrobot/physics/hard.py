@@ -1,6 +1,7 @@
 """The hard-contact step, and its relaxed derivative."""
 
 import functools
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from jaxrobot.physics.constraints import (
     Source,
 )
 from jaxrobot.physics.constraints.joints import tendon_freedoms
-from jaxrobot.physics.dynamics import Dynamics, Smooth, with_params
+from jaxrobot.physics.dynamics import Dynamics, Integrator, Smooth, with_params
 from jaxrobot.physics.state import Inputs, State, Status, flag, status_of
 from jaxrobot.physics.system import System, generalised
 from jaxrobot.solvers import elimination, newton
@@ -31,6 +32,7 @@ from jaxrobot.solvers.derivatives import first_order_only, variation
 from jaxrobot.solvers.laws import apply_gain
 from jaxrobot.solvers.rows import fold
 
+_log = logging.getLogger("jaxrobot")
 _PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
 _USABLE = 10  # times the tolerance: a relaxed solve that misses by more has its gradient cut
 
@@ -40,11 +42,16 @@ class Warm(NamedTuple):
 
     memories: list[Any]
     change: jax.Array
+    mocap: jax.Array  # their poses, from which their speed follows
     probes: jax.Array
 
     def packed(self) -> jax.Array:
         """One array, since XLA pays for each one that a kernel takes."""
         return ravel_pytree(self)[0]
+
+
+def _mocap_poses(state: State) -> jax.Array:
+    return jnp.hstack([state.mocap_pos, state.mocap_quat])
 
 
 class HardEngine:
@@ -56,6 +63,8 @@ class HardEngine:
         offset: float,
         fuse: Callable[[Any], Any],
     ) -> None:
+        if dynamics.model.opt.integrator == Integrator.mjINT_RK4:
+            _log.warning("Hard contact steps by semi-implicit Euler, not by this model's RK4.")
         self._dynamics, self._gradient, self._offset = dynamics, gradient, offset
         self.contacts = [ContactSource(dynamics, pool) for pool in collision.pools]
         others = JointSource(dynamics), EqualitySource(dynamics)
@@ -83,7 +92,9 @@ class HardEngine:
 
     def _blank(self) -> Warm:
         memories = [source.blank() for source in self._sources]
-        return Warm(memories, jnp.zeros(self._dynamics.model.nv), jnp.zeros(probes.SIZE))
+        model = self._dynamics.model
+        mocap = jnp.hstack([model.body_pos, model.body_quat])[model.body_mocapid >= 0]
+        return Warm(memories, jnp.zeros(model.nv), mocap, jnp.zeros(probes.SIZE))
 
     def unpack(self, state: State) -> Warm:
         return ravel_pytree(self._blank())[1](state.warm)
@@ -93,9 +104,10 @@ class HardEngine:
     ) -> tuple[Smooth, Scene]:
         smooth = self._dynamics.smooth(state.replace(warm=None), inputs)
         model, step = with_params(self._dynamics.mjx_model, inputs.params), self._dynamics.timestep
-        return smooth, Scene(
-            model, smooth.data, smooth.inertia, frozenset(inputs.params), step, relaxation
-        )
+        moves = jnp.abs(_mocap_poses(state) - self.unpack(state).mocap).sum(1)
+        speed = stop_gradient(moves.max(initial=0) / step)
+        varied = frozenset(inputs.params)
+        return smooth, Scene(model, smooth.data, smooth.inertia, varied, step, relaxation, speed)
 
     def _recall(self, scene: Scene, warm: Warm, located: Sequence[Located]) -> list[jax.Array]:
         groups = zip(self._sources, warm.memories, located, strict=True)
@@ -124,7 +136,7 @@ class HardEngine:
             state,
             smooth,
             state.qvel + found.unknowns,
-            Warm(memories, found.unknowns, jnp.zeros(probes.SIZE)),
+            Warm(memories, found.unknowns, _mocap_poses(state), jnp.zeros(probes.SIZE)),
         )
         status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
         for place in located:

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxrobot.errors import InputError
 
-ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjModel
+ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec
 
 # MJX accepts these fields and then ignores them.
 _IGNORED_BY_MJX = {
@@ -34,6 +34,8 @@ def load_model(source: ModelSource) -> mujoco.MjModel:
     """A private copy of a model, or the model in an MJCF or URDF file."""
     if isinstance(source, mujoco.MjModel):
         model = copy.copy(source)
+    elif isinstance(source, mujoco.MjSpec):
+        model = source.compile()
     elif not pathlib.Path(source).is_file():
         raise InputError(f"The model file {source} does not exist.")
     else:

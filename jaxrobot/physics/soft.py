@@ -25,6 +25,10 @@ class SoftEngine:
             mjx.IntegratorType.IMPLICITFAST: mjx.implicit,
         }
         loops = model.opt.iterations > 1 and self._blank._impl.efc_J.size
+        if loops and self._model.opt.integrator not in integrators:
+            raise InputError(
+                'With constraints and several iterations, engine="mjx" needs Euler or implicitfast.'
+            )
         self._integrate = integrators.get(self._model.opt.integrator) if loops else None
 
     def initial_memory(self) -> jax.Array:

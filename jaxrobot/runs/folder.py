@@ -90,6 +90,7 @@ def new_run(out: pathlib.Path | None, name: str, config: Any) -> Iterator[RunFol
 
     If the run fails before it has saved anything else, the folder is free again.
     """
+    is_new = out is None or not out.exists()
     if out is None:
         stem = f"runs/{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
         paths = (pathlib.Path(f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
@@ -103,7 +104,8 @@ def new_run(out: pathlib.Path | None, name: str, config: Any) -> Iterator[RunFol
     except BaseException:
         if [entry.name for entry in out.iterdir()] == ["config.toml"]:
             (out / "config.toml").unlink()
-            out.rmdir()
+            if is_new:
+                out.rmdir()
         raise
 
 

@@ -87,3 +87,16 @@ def test_mistakes_are_named():
 def test_wilson_interval_against_scipy(successes, trials):
     expected = scipy.stats.binomtest(successes, trials).proportion_ci(method="wilson")
     assert wilson_interval(successes, trials) == pytest.approx(tuple(expected))
+
+
+def test_a_changed_policy_object_is_not_mistaken_for_its_old_self():
+    class Tuned(Proportional):
+        def act(self, params, memory, obs):
+            return memory, -self.gains["p"][0] * obs, {}
+
+    env, policy, rates = Reach(), Tuned(), []
+    policy.gains = {"p": np.zeros(1)}
+    for gain in (0.0, 2.0):
+        policy.gains["p"][0] = gain
+        rates.append(jr.evaluate(env, policy, episodes=100).success_rate)
+    assert rates[0] < 0.3 < rates[1] == 1

@@ -1,3 +1,9 @@
+import hashlib
+import os
+import pathlib
+import subprocess
+import sys
+
 import jax
 import jax.numpy as jnp
 import mujoco
@@ -68,7 +74,7 @@ def test_a_heap_of_every_solid_lands_without_sinking_in(ground):
     sim = jr.Simulator(model)
     states = dropped(sim, 1.0)
     assert np.mean(states.status != 0) < 1e-3
-    # Only a solid's feature points meet a height field, so a ridge can reach into an edge.
+    # A height field's ridges are sampled, so one can reach a little into an edge.
     assert worst_overlap(sim, states) < (0.004 if ground == "hfield" else 0.002)
 
 
@@ -160,4 +166,70 @@ def test_searched_contacts_have_the_derivatives_of_finite_differences(gradient, 
 
     assert_derivative_matches(
         fn, {"state": np.zeros(36), "friction": sim.model.geom_friction}, 2e-3, step=1e-5
+    )
+
+
+REPLAY = """
+import hashlib, jax, numpy as np, jaxrobot as jr
+from tests.physics.test_collision import tumbling_boxes
+sim, starts = tumbling_boxes()
+print(hashlib.sha256(np.asarray(jax.vmap(lambda q: jax.lax.fori_loop(0, 150, lambda _, s: sim.step(s), sim.init(q)).qpos)(starts))).hexdigest())
+"""
+
+
+def tumbling_boxes():
+    box = '<body pos="0 0 {}"><freejoint/><geom type="box" size="0.1 0.07 0.05"/></body>'
+    sim = jr.Simulator(scene(FLOOR + box.format(0.15) + box.format(0.45)))
+    return sim, sim.model.qpos0 + np.random.default_rng(0).normal(size=(43, 14)) * np.tile(
+        [0, 0, 0, 1, 1, 1, 1], 2
+    )
+
+
+def test_searched_contacts_give_the_same_bits_in_another_process_and_at_any_batch_size(tmp_path):
+    sim, starts = tumbling_boxes()
+
+    def final(qpos):
+        return last(roll_out(sim, sim.init(qpos), 150)).qpos
+
+    whole = np.asarray(jax.vmap(final)(starts))
+    np.testing.assert_array_equal(jax.vmap(final)(starts[5:8]), whole[5:8])
+    np.testing.assert_array_equal(final(starts[-1]), whole[-1])
+    fresh = os.environ | {"JAXROBOT_CACHE_DIR": str(tmp_path)}
+    other = subprocess.run(
+        [sys.executable, "-c", REPLAY],
+        env=fresh,
+        cwd=pathlib.Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert other.stdout.strip() == hashlib.sha256(whole).hexdigest()
+
+
+def on_terrain(geom, heights, height):
+    bodies = f'<geom type="hfield" hfield="h"/><body pos="0 0 {height}"><freejoint/><geom {geom}/></body>'
+    model = scene(bodies, '<asset><hfield name="h" nrow="5" ncol="5" size="1 1 0.2 1"/></asset>')
+    model.hfield_data[:] = np.ravel(heights)
+    return jr.Simulator(model)
+
+
+@pytest.mark.parametrize(
+    ("geom", "heights", "rest"),
+    [
+        ('type="box" size="0.3 0.3 0.02"', np.outer(np.eye(5)[2], np.eye(5)[2]), 0.22),
+        ('type="cylinder" size="0.05 0.3" zaxis="1 0 0"', np.tile(np.eye(5)[2], (5, 1)), 0.25),
+    ],
+    ids=["a plate on a peak", "a log across a ridge"],
+)
+def test_peaks_and_ridges_hold_a_solid_between_its_corners(geom, heights, rest):
+    sim = on_terrain(geom, heights, rest + 0.02)
+    assert roll_out(sim, sim.init(), 50).qpos[-1, 2] == pytest.approx(rest, abs=1e-3)
+
+
+def test_a_flat_height_field_does_not_snag_a_sliding_box():
+    sim = on_terrain(
+        'type="box" size="0.1 0.1 0.1" friction="0.2" priority="1"', np.zeros((5, 5)), 0.1
+    )
+    assert roll_out(sim, sim.init(qvel=[1.5, 0, 0, 0, 0, 0]), 100).qvel[-1, 0] == pytest.approx(
+        1.5 - 0.2 * 9.81 * 0.4, rel=1e-3
     )

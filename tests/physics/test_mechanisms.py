@@ -143,3 +143,37 @@ def test_tangent_jacobians_in_forward_mode_equal_finite_differences(float64):
         np.hstack(sim.jacobians(state, [0.5])), expected, rtol=1e-3, atol=1e-3
     )
     assert_derivative_matches(fn, np.zeros(15), 1e-3)
+
+
+@pytest.mark.parametrize(
+    "limits", [('actuatorfrcrange="-.01 .01"', ""), ("", 'forcerange="-.01 .01"')]
+)
+def test_a_saturated_servo_equals_c_mujoco(limits):
+    joint = f'<body><joint name="a" {limits[0]}/><geom size="0.05"/></body>'
+    model = scene(
+        joint,
+        f'<actuator><position joint="a" kp="100" kv="10" {limits[1]}/></actuator>',
+        'integrator="implicitfast"',
+    )
+    sim = jr.Simulator(model)
+    expected = reference(model, 0, 0, 100, 1.0).qvel[0]
+    assert roll_out(sim, sim.init(), 100, [1.0]).qvel[-1, 0] == pytest.approx(expected, rel=1e-4)
+
+
+def test_margins_are_where_things_stop():
+    bodies = f"""<geom type="plane" size="0 0 1" margin="0.02"/><body pos="0 0 0.2"><freejoint/><geom size="0.05"/></body>
+    <body pos="1 0 1"><joint type="slide" range="-0.1 0.1" margin="0.05"/>{ROD}</body>"""
+    sim = jr.Simulator(scene(bodies))
+    np.testing.assert_allclose(
+        roll_out(sim, sim.init(), 200).qpos[-1, [2, 7]], [0.07, -0.05], atol=1e-5
+    )
+
+
+def test_neither_a_still_mocap_body_nor_a_far_weld_flings_a_body():
+    bodies = f"""<body mocap="true"><geom size="0.1"/></body><body pos="0 0 0.19"><freejoint/><geom size="0.1"/></body>
+    <body name="far" pos="1 0 0"><freejoint/>{ROD}</body>"""
+    sim = jr.Simulator(scene(bodies, '<equality><weld body1="far"/></equality>'))
+    states = roll_out(sim, sim.init(sim.model.qpos0 + 0.5 * np.eye(14)[7]), 100)
+    assert states.qvel[:, 2].max() < 0.21
+    assert np.abs(states.qvel[:, 6]).max() < 2.01
+    assert states.qpos[-1, 7] == pytest.approx(1, abs=1e-4)

@@ -93,3 +93,9 @@ def test_the_latest_checkpoint_loads_and_a_damaged_one_is_named(tmp_path):
         file.write_bytes(b"")
     with pytest.raises(InputError, match=r"checkpoints/10.*damaged"):
         load_params(tmp_path, like)
+
+
+def test_a_failed_run_leaves_the_users_own_empty_folder(tmp_path):
+    with pytest.raises(KeyboardInterrupt), new_run(tmp_path, "test", Config()):
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == []

@@ -1,6 +1,7 @@
 """A quadruped trots at a commanded velocity."""
 
 import copy
+import functools
 import pathlib
 from typing import NamedTuple
 
@@ -79,6 +80,10 @@ class Trot:
 
     def for_training(self) -> "Trot":
         """The same task with a new command every half second, so that one robot meets many."""
+        return self._varied
+
+    @functools.cached_property
+    def _varied(self) -> "Trot":
         varied = copy.copy(self)
         varied._set_command_steps(20)
         return varied

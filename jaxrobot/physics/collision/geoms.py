@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from jaxrobot.errors import InputError, check_choice, check_positive, check_shape
 from jaxrobot.geometry import Shape, fields
 from jaxrobot.geometry.convex import Convex, Hulls
+from jaxrobot.geometry.terrain import HeightField
 from jaxrobot.physics.model import describe
 
 POINTS = 8  # the most that one test gives
@@ -142,12 +143,12 @@ class Geoms:
             case "plane":
                 return fields.plane
             case "hfield":
-                return self._height_field(kind.geom).field
+                return self.height_field(kind.geom).field
             case "shape":
                 return self.shapes[kind.geom].field
         return solid.local_field
 
-    def _height_field(self, geom: int) -> fields.HeightField:
+    def height_field(self, geom: int) -> HeightField:
         model = self.model
         number = model.geom_dataid[geom]
         size, shape = (
@@ -155,4 +156,4 @@ class Geoms:
             (model.hfield_nrow[number], model.hfield_ncol[number]),
         )
         data = model.hfield_data[model.hfield_adr[number] :][: shape[0] * shape[1]]
-        return fields.HeightField(size[2] * data.reshape(shape), size[:2], self.rounding.max())
+        return HeightField(size[2] * data.reshape(shape), size[:2], self.rounding.max())

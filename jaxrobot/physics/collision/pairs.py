@@ -1,5 +1,6 @@
 """Which geoms can touch, by which test, and with what friction."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 from jaxrobot.errors import InputError
 from jaxrobot.geometry import manifold
 from jaxrobot.geometry.convex import Convex
+from jaxrobot.geometry.fields import Distance
 from jaxrobot.physics._mjx import geom_pairs
 from jaxrobot.physics.collision.geoms import POINTS, Geoms, Kind
 from jaxrobot.physics.model import describe, is_enabled, refuse
@@ -26,6 +28,7 @@ class Test(NamedTuple):
     field: Kind
     source: Kind
     has_mesh: bool
+    of_peaks: bool = False  # the other way round: a height field's peaks against the second geom
 
     @property
     def is_convex(self) -> bool:
@@ -34,6 +37,8 @@ class Test(NamedTuple):
     @property
     def points(self) -> int:
         """How many candidates it gives."""
+        if self.of_peaks:
+            return POINTS
         if self.source.name == "capsule":
             return 2 if self.field.name == "plane" else 5
         return {"sphere": 1, "solid": 5, "mesh": 5}.get(self.source.name, POINTS)
@@ -45,6 +50,8 @@ class Test(NamedTuple):
             centred = a.replace(position=jnp.zeros(3)), b.replace(position=b.position - a.position)
             points = manifold.between(*centred, size)
             return points._replace(position=points.position + a.position)
+        if self.of_peaks:
+            return self._peaks(geoms, a, b, size)
         field = geoms.field(self.field, a)
         down = -a.rotation @ field(a.to_local(b.position))[1]
         centres, real = geoms.features(self.source, b, part, down, self.points)
@@ -53,6 +60,20 @@ class Test(NamedTuple):
         valid = jnp.broadcast_to(real, distance.shape)
         return manifold.Points(distance - b.rounding, centres - b.rounding * normal, normal, valid)
 
+    def _peaks(self, geoms: Geoms, a: Convex, b: Convex, size: jax.Array) -> manifold.Points:
+        def field(solid: Convex, point: jax.Array) -> Distance:
+            distance, normal = geoms.field(self.source, solid)(solid.to_local(point))
+            return distance, solid.rotation @ normal
+
+        local = b.replace(position=a.to_local(b.position), rotation=a.rotation.T @ b.rotation)
+        moving, fixed = (
+            functools.partial(field, solid) for solid in (local, jax.lax.stop_gradient(local))
+        )
+        found = geoms.height_field(self.field.geom).peaks(moving, fixed, local.position, size)
+        return found._replace(
+            position=a.to_outer(found.position), normal=found.normal @ a.rotation.T
+        )
+
 
 class Pair(NamedTuple):
     test: Test
@@ -60,6 +81,7 @@ class Pair(NamedTuple):
     part: int
     rows: int  # MuJoCo's condim
     frictions: tuple[int, int]  # two geoms, or an explicit pair numbered after them
+    skin: float  # MuJoCo's margin: they touch at this distance
 
 
 def touching_geoms(model: mujoco.MjModel) -> np.ndarray:
@@ -93,6 +115,8 @@ def _directions(
             _SOLID if kind.name in (*_PRIMITIVES, "mesh") else kind, geoms.kinds[source], has_mesh
         )
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
+        if kind.name == "hfield" and test.source.name not in ("sphere", "capsule"):
+            yield test._replace(of_peaks=True), (field, source), 0
 
 
 def list_pairs(geoms: Geoms, touching: np.ndarray) -> Iterator[Pair]:
@@ -100,15 +124,17 @@ def list_pairs(geoms: Geoms, touching: np.ndarray) -> Iterator[Pair]:
     for first, second, explicit in touching.tolist():
         if explicit >= 0:
             rows, frictions = model.pair_dim[explicit], (model.ngeom + explicit,) * 2
+            skin = model.pair_margin[explicit]
         else:
             top = max(model.geom_priority[[first, second]])
             deciding = [geom for geom in (first, second) if model.geom_priority[geom] == top]
             rows, frictions = model.geom_condim[deciding].max(), (deciding[0], deciding[-1])
+            skin = model.geom_margin[[first, second]].sum()
         tests = list(_directions(geoms, first, second))
         if not tests:
             names = " and the ".join(describe(model, "geom", geom) for geom in (first, second))
             raise InputError(f"The {names} can touch, but neither has feature `points`.")
-        yield from (Pair(*test, int(rows), frictions) for test in tests)
+        yield from (Pair(*test, int(rows), frictions, skin) for test in tests)
 
 
 def mixed_friction(model: Any, rows: jax.Array) -> jax.Array:

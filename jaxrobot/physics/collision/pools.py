@@ -49,6 +49,7 @@ class Pool:
         self.frictions = np.array([pair.frictions for pair in self._pairs])
         self._sizes = geoms.bound[self.geoms].min(1)
         self.margins = np.minimum(_MARGIN, self._sizes / 4) + 50 * geoms.model.opt.timestep**2
+        self._skins = np.array([pair.skin for pair in self._pairs])
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
         self._runs = {test: np.array(list(numbers)) for test, numbers in runs}
         keys = [POINTS * run[:, None] + np.arange(test.points) for test, run in self._runs.items()]
@@ -65,9 +66,9 @@ class Pool:
 
     def _run(self, test: Test, pair: Any, solids: Sequence[Convex]) -> Points:
         part = jnp.asarray([pair.part for pair in self._pairs])[pair]
-        return test.run(
-            self._geoms, solids[0], solids[1], part, jnp.asarray(self._sizes, float)[pair]
-        )
+        size, skin = (jnp.asarray(table, float)[pair] for table in (self._sizes, self._skins))
+        points = test.run(self._geoms, solids[0], solids[1], part, size)
+        return points._replace(gap=points.gap - skin)
 
     def _test(self, test: Test, pair: Any, bodies: Bodies) -> Points:
         owners = map(bodies.at, jnp.asarray(self.bodies)[pair])
@@ -93,7 +94,13 @@ class Pool:
             visit = functools.partial(self._visit, test, int(run[0]))
             pairs = self._pairs[run[0] : run[-1] + 1]
             table = visit_near(
-                self._geoms, pairs, self.margins[run], bodies, timestep, visit, table
+                self._geoms,
+                pairs,
+                (self.margins + self._skins)[run],
+                bodies,
+                timestep,
+                visit,
+                table,
             )
         rows, count, overflowed = table
         return Slots(
@@ -117,7 +124,7 @@ class Pool:
             points = self._run(test, pair, solids)
             keys = POINTS * pair + jnp.arange(len(points.gap))
             rows = jnp.column_stack([keys, points.gap, points.position, points.normal])
-            near = points.valid & (points.gap < reach)
+            near = points.valid & (points.gap < reach - jnp.asarray(self._skins, float)[pair])
 
             def add_each(table: Any) -> Any:
                 def add(k: jax.Array, table: Any) -> Any:

@@ -40,9 +40,8 @@ class ContactSource(Source):
         moves = model.body_treeid[pool.bodies] >= 0
         self._weights = np.where(moves, foot_impulse(model)[pool.bodies], np.inf).min(1)
         self._energies = self._weights**2 * model.body_invweight0[pool.bodies, 0].sum(1)
-        # A mocap body has no velocity: it pushes by overlapping, at whatever speed it is moved.
-        pushed = (model.body_mocapid[model.body_rootid[pool.bodies]] >= 0).any(1)
-        self._recovery = np.where(pushed, 1e3, RECOVERY_SPEED)
+        # A mocap body has no velocity: it pushes by overlapping, as fast as it is moved.
+        self._pushed = (model.body_mocapid[model.body_rootid[pool.bodies]] >= 0).any(1)
         self._owners = None
         if pool.is_fixed and pool.rows == 3 and not moves[:, 0].any():
             is_crowded = pool.size >= 3 * len(bodies) and acts.sum(1).max() > 9
@@ -82,8 +81,9 @@ class ContactSource(Source):
         response = positive(responses.mean(1))
         # A turning joint leaves the straight path that a step assumes, and must get back at once.
         drift = scene.timestep * jnp.abs(linear).sum(1) @ (self._turns * scene.data.qvel**2)
+        drift += jnp.where(of_pair(self._pushed), scene.mocap_speed, 0)
         # An overlap that no joint can undo is left alone. Pushing on it would lock the joints.
-        recovery = jnp.where(responses[:, 0] > 1e-6 * response, of_pair(self._recovery) + drift, 0)
+        recovery = jnp.where(responses[:, 0] > 1e-6 * response, RECOVERY_SPEED + drift, 0)
         closing = jnp.maximum(items.gap / scene.timestep, -recovery)
         closing += relaxation.offset * of_pair(self._weights) * response
         energy = relaxation.amount * of_pair(self._energies)

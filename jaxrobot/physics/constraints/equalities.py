@@ -18,6 +18,7 @@ from jaxrobot.solvers.rows import Rows
 Kind = mujoco.mjtEq
 _ROWS = {Kind.mjEQ_CONNECT: 3, Kind.mjEQ_WELD: 6, Kind.mjEQ_JOINT: 1, Kind.mjEQ_TENDON: 1}
 _CORRECTED = 0.3  # the share of an error that one step removes
+_MAX_CORRECTION = 2.0  # m/s or rad/s, so that a large error does not fling a body
 
 
 class EqualitySource(Source):
@@ -105,4 +106,6 @@ class EqualitySource(Source):
         errors, jacobian = map(jnp.concatenate, zip(*parts, strict=True))
         response = positive(scene.response(jacobian))
         law = Equality(response, jnp.full_like(response, scene.precision * scene.speed))
-        return Rows(law, jacobian[:, None], _CORRECTED / scene.timestep * errors[:, None])
+        fastest = _MAX_CORRECTION + scene.mocap_speed
+        bias = jnp.clip(_CORRECTED / scene.timestep * errors, -fastest, fastest)
+        return Rows(law, jacobian[:, None], bias[:, None])

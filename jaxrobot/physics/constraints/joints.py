@@ -61,6 +61,10 @@ class JointSource(Source):
                 model.jnt_range[balls] - [_UNLIMITED, 0],
             ]
         )
+        margins = np.r_[
+            model.jnt_margin[model.dof_jntid], model.tendon_margin, model.jnt_margin[balls]
+        ]
+        ranges += np.outer(margins, [1, -1])
         self._ranges = np.where(self._limited[:, None], ranges, [-_UNLIMITED, _UNLIMITED])
         acts = np.vstack(
             [np.eye(model.nv), tendon_freedoms(model), model.dof_jntid == balls[:, None]]

@@ -32,6 +32,7 @@ class Scene(NamedTuple):
     varied: frozenset[str]  # the model's fields that the episode replaces
     timestep: float
     relaxation: Relaxation
+    mocap_speed: jax.Array  # of the fastest mocap body, since the last step
 
     @property
     def precision(self) -> float:
