@@ -136,11 +136,14 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
     with jax.default_matmul_precision("highest"):
         law = _law(gradient, A, b, mu, relaxation)
         found = solve_law(law, A, b, hard)
-        point = *found.points[0], newton.least_softness(b.dtype)
+        converged = found.residual < _ACCEPTED
+        point = (
+            *(jnp.where(converged, x, 0) for x in found.points[0]),
+            newton.least_softness(b.dtype),
+        )
         tangent, moved = jax.jvp(
             lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)
         )
-        converged = found.residual < _ACCEPTED
         gain = jnp.where(converged, tangent.gain, 0)
         excess = moved.impulse - apply_gain(gain, (dA @ hard + db).reshape(-1, 3) - moved.velocity)
         return impulse, _change(A, gain, jnp.where(converged, excess, 0))

@@ -5,6 +5,7 @@ its tangent there. `response` is an estimate of a block's diagonal in σ = Aλ +
 search and scales the regularisation, and a hard solution does not depend on it.
 """
 
+import functools
 from typing import NamedTuple, Protocol
 
 import jax
@@ -12,7 +13,7 @@ import jax.numpy as jnp
 from flax import struct
 
 _TINY = 1e-30
-_LEAST_FRICTION = 1e-6  # the central path needs a cone with an interior
+_LEAST_FRICTION = 3e-3  # a thinner cone has no interior in float32, and only its axis is relaxed
 # Joints and the contacts beyond them hold the same motion. Softer joints yield first, which
 # keeps Newton's method from releasing everything at once.
 _FRICTION_SOFTNESS, _LIMIT_SOFTNESS = 25, 1.5
@@ -135,8 +136,12 @@ class CentralCone(Coulomb):
     """
 
     def _block(self, impulse: jax.Array, velocity: jax.Array, soft: jax.Array) -> Tangent:
+        options = super()._block(impulse, velocity, soft), self._on_path(impulse, velocity, soft)
+        return jax.tree.map(functools.partial(jnp.where, self.friction < _LEAST_FRICTION), *options)
+
+    def _on_path(self, impulse: jax.Array, velocity: jax.Array, soft: jax.Array) -> Tangent:
         assert self.relaxation is not None
-        mass, mu = 1 / self.response, self.friction + _LEAST_FRICTION
+        mass, mu = 1 / self.response, jnp.maximum(self.friction, _LEAST_FRICTION)
         width = self.relaxation * mass + _TINY  # z is scaled to an impulse, like x
         rounding = jnp.sqrt(width)  # of the kink that |σₜ| has at rest
 
@@ -185,7 +190,9 @@ class Bounded(struct.PyTreeNode):
         if self.friction is None:
             return impulse
         dry = jnp.clip(impulse[:, 0], -self.friction, self.friction)
-        sliding = jnp.clip(dry - 5 * velocity[:, 0] / self.response, -self.friction, self.friction)
+        noise = 5 * self.tolerance  # acting on the solver's own error would make a held joint creep
+        moving = velocity[:, 0] - jnp.clip(velocity[:, 0], -noise, noise)
+        sliding = jnp.clip(dry - 5 * moving / self.response, -self.friction, self.friction)
         return impulse + (sliding - dry)[:, None]
 
     def linearise(self, impulse: jax.Array, velocity: jax.Array, softness: Softness) -> Tangent:
