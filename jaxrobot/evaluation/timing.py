@@ -40,7 +40,7 @@ class _Held:
         return isinstance(other, _Held) and self.value is other.value
 
 
-def _snapshot(value: Any, depth: int) -> Hashable:
+def _snapshot(value: Any, depth: int) -> Any:
     """A value that changes when an object's attributes do."""
     if isinstance(value, np.ndarray):
         return value.shape, value.dtype, value.tobytes()

@@ -137,10 +137,8 @@ def _solve_jvp(gradient: str, primals: Any, tangents: Any) -> tuple[jax.Array, j
         law = _law(gradient, A, b, mu, relaxation)
         found = solve_law(law, A, b, hard)
         converged = found.residual < _ACCEPTED
-        point = (
-            *(jnp.where(converged, x, 0) for x in found.points[0]),
-            newton.least_softness(b.dtype),
-        )
+        near, rate = (jnp.where(converged, x, 0) for x in found.points[0])
+        point = near, rate, newton.least_softness(b.dtype)
         tangent, moved = jax.jvp(
             lambda mu: law.replace(friction=mu).linearise(*point), (mu,), (dmu,)
         )
