@@ -34,7 +34,7 @@ from jaxrobot.solvers.rows import fold
 
 _log = logging.getLogger("jaxrobot")
 _PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
-_USABLE = 10  # times the tolerance: a relaxed solve that misses by more has its gradient cut
+_USABLE = 10 * newton.ROUGH  # a relaxed solve that misses by more has its gradient cut
 
 
 class Warm(NamedTuple):
@@ -165,11 +165,12 @@ class HardEngine:
         )
         impulses = self._recall(fixed_scene, solved, fixed_places)
         points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())
+        limit = _USABLE / scene.precision
         if self._gradient != "exact":
             found = system.solve(solved.change, points)
-            usable, residual = found.residual <= _USABLE, found.residual
+            usable, residual = found.residual <= limit, found.residual
             points = jax.tree.map(functools.partial(jnp.where, usable), found.points, points)
-        failed, cut = ~(residual <= 1), ~(residual <= _USABLE)
+        failed, cut = ~(residual <= 1), ~(residual <= limit)
 
         qvel, imbalance, lines = (
             after.qvel + variation(state.qvel),

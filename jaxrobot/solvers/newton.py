@@ -10,6 +10,7 @@ import numpy as np
 from jaxrobot.solvers.laws import Softness, apply_gain
 from jaxrobot.solvers.rows import Count, Rows, sweep
 
+ROUGH = 2e-3  # a step's relative tolerance in float32
 _QUICK_STEPS = 12
 # Falling softness, from several heights. A soft step is like one of Jacobi's: it lets impulses
 # build up gradually, where Newton's own step would cycle between contact modes.
@@ -99,6 +100,9 @@ def solve(
     problems that are still unsolved after twelve steps go on with annealed softness.
     """
     dtype = unknowns.dtype
+    # Far from the solution, float64 needs as much softness as float32. With only its own least,
+    # redundant rows that disagree would trade impulses so large that no later step recovers.
+    double = dtype == jnp.float64
     least = least_softness(dtype) if safeguards.regularise else Softness(0.0)
     quick_steps = _QUICK_STEPS if safeguards.anneal else max_iterations
     schedule = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
@@ -114,14 +118,18 @@ def solve(
             points.append(point)
         return Solution(latest.unknowns + correction, points, jnp.sqrt(miss), latest.iterations + 1)
 
+    def following(latest: Solution) -> jax.Array:
+        return safeguards.regularise * jnp.minimum(0.5 * precision * latest.residual, 0.0025)
+
     def quick(carry: Any) -> Any:
         latest = step(*carry)
-        extra = safeguards.regularise * jnp.minimum(0.5 * precision * latest.residual, 0.0025)
-        return latest, linearise(latest.points, carry[1], extra)
+        return latest, linearise(latest.points, carry[1], following(latest))
 
     def annealed(carry: Any) -> Any:
         latest, (best, lowest) = carry
         extra = schedule[latest.iterations - quick_steps]
+        if double:
+            extra = jnp.maximum(extra, jnp.minimum(following(latest), least_softness("f4").least))
         caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
         latest = step(latest, linearise(latest.points, nothing, extra, caution))
         improves = latest.residual < lowest
@@ -137,7 +145,7 @@ def solve(
         [None] * len(rows),
         Solution(unknowns, list(points), jnp.array(jnp.inf, dtype), jnp.int32(0)),
     )
-    lines = linearise(points, nothing, safeguards.regularise * precision)
+    lines = linearise(points, nothing, safeguards.regularise * (ROUGH if double else precision))
     latest, _ = jax.lax.while_loop(unsolved(quick_steps), quick, (start, lines))
     latest, (best, lowest) = jax.lax.while_loop(
         unsolved(max_iterations), annealed, (latest, (latest.unknowns, latest.residual))

@@ -1,10 +1,12 @@
 """Bodies whose motion is known in closed form."""
 
 import jax
+import mujoco
 import numpy as np
 import pytest
 
 import jaxrobot as jr
+from jaxrobot.envs.locomotion import QUADRUPED
 from tests.physics.models import FLOOR, last, roll_out, scene, slope
 
 BLOCK = (
@@ -95,3 +97,22 @@ def test_a_buried_body_rises_without_being_launched():
     heights = roll_out(sim, sim.init([0, 0, 0.02, 1, 0, 0, 0]), 300).qpos[:, 2]
     assert heights.max() < 0.103
     assert heights[-1] == pytest.approx(0.1, abs=1e-5)
+
+
+def test_in_float64_a_robot_that_lands_on_redundant_contacts_keeps_to_the_laws(float64):
+    spec = mujoco.MjSpec.from_file(str(QUADRUPED))
+    for geom in spec.geoms:
+        geom.conaffinity = geom.name != "floor"
+    sim, rng = jr.Simulator(spec.compile()), np.random.default_rng(0)
+    poses = np.tile(sim.model.key("home").qpos, (64, 1))
+    turns = rng.normal(size=(64, 4))
+    poses[:, 2], poses[:, 3:7] = 0.5, turns / np.linalg.norm(turns, axis=1, keepdims=True)
+
+    def fall(qpos, ctrl):
+        def step(state, _):
+            return sim.step(state, ctrl), state.residual
+
+        return jax.lax.scan(step, sim.init(qpos), length=250)[1]
+
+    residuals = jax.vmap(fall)(poses, rng.normal(0, 3, (64, sim.model.nu)))
+    assert residuals.max() < 0.01 * 9.81 * sim.timestep  # float32's tolerance

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
+from jaxrobot.solvers.newton import ROUGH
 from jaxrobot.solvers.rows import Count, Rows
 
 GRAVITY = 9.81  # only as a scale
@@ -37,7 +38,7 @@ class Scene(NamedTuple):
     @property
     def precision(self) -> float:
         """The solver's tolerance, relative to `speed`."""
-        return 2e-3 if self.inertia.dtype == jnp.float32 else 1e-9
+        return ROUGH if self.inertia.dtype == jnp.float32 else 1e-9
 
     @property
     def speed(self) -> float:
