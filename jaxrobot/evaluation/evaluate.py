@@ -16,6 +16,7 @@ from jaxrobot.evaluation.statistics import wilson_interval
 from jaxrobot.evaluation.timing import Stopwatch, compiled_for
 from jaxrobot.physics import Status
 from jaxrobot.policies import Policy
+from jaxrobot.trees import choose
 
 MAX_STEPS = 100_000  # ends an episode whose environment never does
 _ENDINGS = np.array(["diverged", "terminated", "truncated", "step_limit"])
@@ -87,7 +88,7 @@ def _run_episode(
         episode = rollout.advance(env, policy, params, old.episode)
         flags, finite = rollout.status(episode.state), ~rollout.has_diverged(episode.state)
         return _Progress(
-            rollout.choose(finite, episode, old.episode),
+            choose(finite, episode, old.episode),
             old.steps + 1,
             old.total_reward + jnp.where(finite, episode.state.reward, 0),
             old.flags | flags,

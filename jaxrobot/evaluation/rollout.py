@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from jaxrobot.envs import Env, EnvState
 from jaxrobot.errors import InputError
-from jaxrobot.physics import Status
+from jaxrobot.physics.state import Status, flag
 from jaxrobot.policies import Policy
 
 
@@ -52,9 +52,7 @@ def status(state: EnvState) -> jax.Array:
     values = jax.tree.leaves((state.obs, state.reward))
     finite = jnp.array([jnp.isfinite(x).all() for x in values]).all()
     own = getattr(state, "status", None)
-    return jnp.where(finite, 0, Status.NON_FINITE.value).astype(jnp.int32) | (
-        0 if own is None else own
-    )
+    return flag(~finite, Status.NON_FINITE) | (0 if own is None else own)
 
 
 def count_troubles(statuses: jax.Array) -> jax.Array:
@@ -69,7 +67,3 @@ def has_diverged(state: EnvState) -> jax.Array:
 
 def has_ended(state: EnvState) -> jax.Array:
     return jnp.logical_or(state.terminated, state.truncated) | has_diverged(state)
-
-
-def choose(condition: jax.Array, yes: Any, no: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

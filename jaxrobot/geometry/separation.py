@@ -13,6 +13,7 @@ import numpy as np
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.simplex import nearest_in_triangle, pick
 from jaxrobot.geometry.vectors import normalise
+from jaxrobot.trees import choose
 
 _ROUNDS = 4
 _STEPS = 16
@@ -63,9 +64,7 @@ def _descend(
         improves = ((nearest - corner) @ direction > tolerance) & (
             found[2] @ found[2] < nearest @ nearest
         )
-        kept = jax.tree.map(
-            lambda new, old: jnp.where(improves, new, old), found, (directions, corners, nearest)
-        )
+        kept = choose(improves, found, (directions, corners, nearest))
         return *kept, improves, count + 1
 
     corner = _difference(a, b, normal) + shift

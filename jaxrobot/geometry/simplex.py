@@ -1,9 +1,12 @@
 """The point of a triangle that is nearest to the origin."""
 
+import operator
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+
+from jaxrobot.trees import choose
 
 
 class Nearest(NamedTuple):
@@ -16,9 +19,7 @@ def pick(options: Any, scores: jax.Array) -> Any:
     best, lowest = jax.tree.map(lambda x: x[0], options), scores[0]
     for k in range(1, len(scores)):
         lower = scores[k] < lowest
-        best = jax.tree.map(
-            lambda x, old, k=k, lower=lower: jnp.where(lower, x[k], old), options, best
-        )
+        best = choose(lower, jax.tree.map(operator.itemgetter(k), options), best)
         lowest = jnp.where(lower, scores[k], lowest)
     return best
 
@@ -46,4 +47,4 @@ def nearest_in_triangle(corners: jax.Array) -> Nearest:
     within = Nearest(
         normal * _ratio(normal @ corners[0], area, inside), _ratio(areas, area, inside)
     )
-    return jax.tree.map(lambda a, b: jnp.where(inside, a, b), within, on_edge)
+    return choose(inside, within, on_edge)

@@ -31,6 +31,7 @@ from jaxrobot.solvers import elimination, newton
 from jaxrobot.solvers.derivatives import first_order_only, variation
 from jaxrobot.solvers.laws import apply_gain
 from jaxrobot.solvers.rows import fold
+from jaxrobot.trees import choose
 
 _log = logging.getLogger("jaxrobot")
 _PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
@@ -168,8 +169,7 @@ class HardEngine:
         limit = _USABLE / scene.precision
         if self._gradient != "exact":
             found = system.solve(solved.change, points)
-            usable, residual = found.residual <= limit, found.residual
-            points = jax.tree.map(functools.partial(jnp.where, usable), found.points, points)
+            points, residual = choose(found.residual <= limit, found.points, points), found.residual
         failed, cut = ~(residual <= 1), ~(residual <= limit)
 
         qvel, imbalance, lines = (

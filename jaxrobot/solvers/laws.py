@@ -5,12 +5,13 @@ its tangent there. `response` is an estimate of a block's diagonal in σ = Aλ +
 search and scales the regularisation, and a hard solution does not depend on it.
 """
 
-import functools
 from typing import NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
 from flax import struct
+
+from jaxrobot.trees import choose
 
 _TINY = 1e-30
 _LEAST_FRICTION = 3e-3  # a thinner cone has no interior in float32, and only its axis is relaxed
@@ -137,7 +138,7 @@ class CentralCone(Coulomb):
 
     def _block(self, impulse: jax.Array, velocity: jax.Array, soft: jax.Array) -> Tangent:
         options = super()._block(impulse, velocity, soft), self._on_path(impulse, velocity, soft)
-        return jax.tree.map(functools.partial(jnp.where, self.friction < _LEAST_FRICTION), *options)
+        return choose(self.friction < _LEAST_FRICTION, *options)
 
     def _on_path(self, impulse: jax.Array, velocity: jax.Array, soft: jax.Array) -> Tangent:
         assert self.relaxation is not None

@@ -13,6 +13,7 @@ from jaxrobot.envs import Env
 from jaxrobot.evaluation import rollout
 from jaxrobot.physics import probes
 from jaxrobot.policies import Policy
+from jaxrobot.trees import choose
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,7 +82,7 @@ def update(
     (flat, unravel), gradient = ravel_pytree(learner.params), ravel_pytree(gradient)[0]
     finite = jnp.isfinite(optax.tree.norm(gradient))
     change, optimiser = _optimiser(settings).update(gradient, learner.optimiser)
-    flat, optimiser = rollout.choose(finite, (flat + change, optimiser), (flat, learner.optimiser))
+    flat, optimiser = choose(finite, (flat + change, optimiser), (flat, learner.optimiser))
     params, updates = unravel(flat), learner.updates + 1
     key = jax.random.fold_in(learner.key, updates)
     episode = jax.lax.cond(ended, lambda: rollout.start(env, policy, params, key), lambda: episode)

@@ -19,7 +19,7 @@ from jaxrobot.physics.model import describe, is_enabled, refuse
 
 MAX_PAIRS = 200_000
 _SOLID = Kind("solid")
-_PRIMITIVES = ("sphere", "capsule", "cylinder", "box")
+_CONVEX_KINDS = ("sphere", "capsule", "cylinder", "box", "mesh")
 
 
 class Test(NamedTuple):
@@ -104,16 +104,14 @@ def _directions(
     geoms: Geoms, first: int, second: int
 ) -> Iterator[tuple[Test, tuple[int, int], int]]:
     names = [geoms.kinds[geom].name for geom in (first, second)]
-    has_mesh, are_solids = "mesh" in names, all(name in (*_PRIMITIVES, "mesh") for name in names)
+    has_mesh, are_solids = "mesh" in names, all(name in _CONVEX_KINDS for name in names)
     if are_solids and (has_mesh or "sphere" not in names):
         yield Test(_SOLID, _SOLID, has_mesh), (first, second), 0
         return
     orders = [(first, second), (second, first)]
     for field, source in [orders[names[0] == "sphere"]] if are_solids else orders:
         kind = geoms.kinds[field]
-        test = Test(
-            _SOLID if kind.name in (*_PRIMITIVES, "mesh") else kind, geoms.kinds[source], has_mesh
-        )
+        test = Test(_SOLID if kind.name in _CONVEX_KINDS else kind, geoms.kinds[source], has_mesh)
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
         if kind.name == "hfield" and test.source.name not in ("sphere", "capsule"):
             yield test._replace(of_peaks=True), (field, source), 0

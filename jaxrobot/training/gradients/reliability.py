@@ -22,23 +22,21 @@ def newton_reliability(
     states, targets = jax.tree.map(
         lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), tuple(walks)
     )
-    problems = jax.vmap(fuse(sim.contact_problem))(states, targets)
+    problems: Any = jax.vmap(fuse(sim.contact_problem))(states, targets)
+    hard = jax.vmap(fuse(solve_contact))(*problems)
     foot = sim.model.geom_bodyid[sim.model.geom("FR").id]
     impulse, inverse_mass = foot_impulse(sim.model)[foot], sim.model.body_invweight0[foot, 0]
 
     @fuse
-    def outcome(
-        relaxation: ArrayLike, offset: ArrayLike, A: jax.Array, b: jax.Array, mu: jax.Array
-    ) -> Outcome:
+    def outcome(relaxation: ArrayLike, offset: ArrayLike, problem: Any, hard: jax.Array) -> Outcome:
+        A, b, mu = problem
         shifted = b.at[::3].add(offset * impulse * inverse_mass)
-        return diagnose(
-            A, shifted, mu, solve_contact(A, b, mu), relaxation * impulse**2 * inverse_mass
-        )
+        return diagnose(A, shifted, mu, hard, relaxation * impulse**2 * inverse_mass)
 
     rows = []
     for relaxation in relaxations:
         for offset in dict.fromkeys([0.0, *offsets]):
-            found = jax.vmap(outcome, (None, None, 0, 0, 0))(relaxation, offset, *problems)
+            found = jax.vmap(outcome, (None, None, 0, 0))(relaxation, offset, problems, hard)
             shares = zip(METHODS, *(np.mean(np.asarray(x), 0).tolist() for x in found), strict=True)
             setting = {"relaxation": relaxation, "offset": offset}
             rows += [
