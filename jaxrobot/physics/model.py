@@ -1,8 +1,10 @@
 """Load a MuJoCo model, and refuse by name what cannot be simulated."""
 
+import contextlib
 import copy
 import os
 import pathlib
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import mujoco
@@ -30,19 +32,31 @@ _IGNORED_BY_MJX = {
 }
 
 
+@contextlib.contextmanager
+def _reading(path: str | os.PathLike[str]) -> Iterator[str]:
+    if not pathlib.Path(path).is_file():
+        raise InputError(f"The model file {path} does not exist.")
+    try:
+        yield os.fspath(path)
+    except ValueError as error:
+        raise InputError(f"{path} is not a valid model: {str(error).strip()}") from None
+
+
+def load_spec(path: str | os.PathLike[str]) -> mujoco.MjSpec:
+    """The model in a file, to be edited before it is compiled."""
+    with _reading(path) as name:
+        return mujoco.MjSpec.from_file(name)
+
+
 def load_model(source: ModelSource) -> mujoco.MjModel:
     """A private copy of a model, or the model in an MJCF or URDF file."""
     if isinstance(source, mujoco.MjModel):
         model = copy.copy(source)
     elif isinstance(source, mujoco.MjSpec):
         model = source.compile()
-    elif not pathlib.Path(source).is_file():
-        raise InputError(f"The model file {source} does not exist.")
     else:
-        try:
-            model = mujoco.MjModel.from_xml_path(os.fspath(source))
-        except ValueError as error:
-            raise InputError(f"{source} is not a valid model: {str(error).strip()}") from None
+        with _reading(source) as name:
+            model = mujoco.MjModel.from_xml_path(name)
     if not model.nv:
         raise InputError("The model has no joints, so there is nothing to simulate.")
     if model.nplugin:
@@ -52,6 +66,10 @@ def load_model(source: ModelSource) -> mujoco.MjModel:
     switched_off = (model.opt.disableactuator >> model.actuator_group.clip(0, 30)) & 1
     refuse(model, "actuator", switched_off, "a disabled group")
     return model
+
+
+def parameter(model: mujoco.MjModel, name: str) -> np.ndarray:
+    return getattr(model.opt if name == "gravity" else model, name)
 
 
 def describe(model: mujoco.MjModel, kind: str, index: int) -> str:

@@ -17,13 +17,14 @@ from jaxrobot.physics import queries
 from jaxrobot.physics.collision import Collision
 from jaxrobot.physics.dynamics import Dynamics
 from jaxrobot.physics.hard import HardEngine
-from jaxrobot.physics.model import ModelSource, load_model
+from jaxrobot.physics.host import HostEngine
+from jaxrobot.physics.model import ModelSource, load_model, parameter
 from jaxrobot.physics.queries import Contacts, Frames
 from jaxrobot.physics.soft import SoftEngine
 from jaxrobot.physics.state import Inputs, State, status_of
 from jaxrobot.solvers.laws import GRADIENTS
 
-ENGINES = ("hard", "mjx")
+ENGINES = ("hard", "mjx", "mujoco")
 DEFAULT_RELAXATION = 0.1
 PARAMETERS = (
     "actuator_biasprm",
@@ -61,7 +62,8 @@ class Simulator:
         relaxation: the central path's energy, in units of (m·g·h/4)² times a body's inverse mass.
         offset: δ, added to the normal velocities in the relaxed solve only, in units of the speed
             that an impulse of m·g·h/4 gives a contact.
-        engine: "hard" for Coulomb contact, or "mjx" for MJX's soft contact and its own gradient.
+        engine: "hard" for Coulomb contact, "mjx" for MJX's soft contact and its own gradient, or
+            "mujoco" for C MuJoCo on the host, which has no gradient.
         shapes: signed-distance shapes that replace geoms, by the geom's name.
         slots: how many contacts of each `condim` can be near at once. By default 2·nv + 12.
         fused: False runs the same functions as plain JAX, as a TPU does.
@@ -94,13 +96,15 @@ class Simulator:
         self._query = functools.cache(
             lambda fn, *fixed: _as_plain_jax(functools.partial(fn, *fixed))
         )
-        self._engine: HardEngine | SoftEngine
+        self._engine: HardEngine | SoftEngine | HostEngine
         if engine == "hard":
             collision = Collision(self.model, shapes or {}, self.slots)
             offset = 0.0 if gradient == "exact" else offset
             self._engine = HardEngine(self._dynamics, collision, gradient, offset, fuse)
         elif shapes:
             raise InputError('Only engine="hard" takes `shapes`.')
+        elif engine == "mujoco":
+            self._engine = HostEngine(self.model)
         else:
             self._engine = SoftEngine(self.model, fuse)
         self._step = jax.jit(self._engine.step)
@@ -141,8 +145,7 @@ class Simulator:
         model, checked = self.model, {}
         for name, value in (params or {}).items():
             check_choice("parameter", name, PARAMETERS)
-            shape = getattr(model.opt if name == "gravity" else model, name).shape
-            checked[name] = self._array(name, value, shape)
+            checked[name] = self._array(name, value, parameter(model, name).shape)
         shapes = {"qfrc_applied": (model.nv,), "xfrc_applied": (model.nbody, 6)}
         forces = {
             k: self._array(k, value, shapes[k]) for k, value in forces.items() if value is not None
