@@ -14,7 +14,7 @@ import tyro
 from jaxrobot.cli import ablate, evaluate, train
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
-from jaxrobot.runs import read_config
+from jaxrobot.runs import read_config, read_toml
 
 _COMMANDS: dict[str, Any] = {"train": train, "eval": evaluate, "ablate": ablate}
 
@@ -24,12 +24,23 @@ def _usage() -> str:
     return "\n".join(["usage: jaxrobot COMMAND [--help] ...", "", *lines])
 
 
+def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path | None) -> Any:
+    """Each study has settings of its own, so it is chosen before they are parsed."""
+    leading = [word for word in arguments[:1] if not word.startswith("-")]
+    named = [*leading, *(word for word in arguments if word in studies)]
+    name = named[0] if named else file and read_toml(file).get("study")
+    check_choice("study", name := str(name or next(iter(studies))), studies)
+    return studies[name]
+
+
 def _run(command: str, arguments: Sequence[str]) -> None:
     check_choice("command", command, _COMMANDS)
     module = _COMMANDS[command]
     early = argparse.ArgumentParser(f"jaxrobot {command}", add_help=False, allow_abbrev=False)
     early.add_argument("--config", type=pathlib.Path)
     file = early.parse_known_args(arguments)[0].config
+    if hasattr(module, "STUDIES"):
+        module = _study(module.STUDIES, arguments, file)
     defaults = read_config(file, module.Config) if file else module.Config()
 
     def parsed(

@@ -1,7 +1,7 @@
 """The run folder: configuration, summary, tables, checkpoints and report."""
 
 from jaxrobot.runs.checkpoints import load_params, save_params
-from jaxrobot.runs.config import read_config
+from jaxrobot.runs.config import read_config, read_toml
 from jaxrobot.runs.folder import FORMAT_VERSION, RunFolder, new_run, read_summary
 from jaxrobot.runs.report import Animation, Section, Shape, Table, plot
 
@@ -17,5 +17,6 @@ __all__ = [
     "plot",
     "read_config",
     "read_summary",
+    "read_toml",
     "save_params",
 ]

@@ -44,12 +44,16 @@ def read_text(path: pathlib.Path) -> str:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_config(path: pathlib.Path, kind: type[Config]) -> Config:
-    """The defaults of a dataclass, with the file's values over them, after its own `check()`."""
+def read_toml(path: pathlib.Path) -> dict[str, Any]:
     try:
-        values = tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
+
+
+def read_config(path: pathlib.Path, kind: type[Config]) -> Config:
+    """The defaults of a dataclass, with the file's values over them, after its own `check()`."""
+    values = read_toml(path)
     hints = typing.get_type_hints(kind)
     for name, value in values.items():
         if name not in hints:
