@@ -17,7 +17,7 @@ import tyro
 from step import load
 
 import jaxrobot as jr
-from jaxrobot.envs.locomotion import QUADRUPED, Trot
+from jaxrobot.envs.locomotion import QUADRUPED, TASKS, Walk
 from jaxrobot.training.gradients import record_walks
 
 STEPS = 1000
@@ -79,7 +79,7 @@ def main(settings: Settings) -> None:
     for name, steps in PHASES.items():
         kinds[name] = jax.tree.map(lambda x, steps=steps: x[:, steps], tumbles)
     if settings.model == QUADRUPED:
-        run = jr.train(env := Trot())
+        run = jr.train(env := Walk(TASKS["trot"]))
         kinds["walking"] = tuple(
             record_walks(env, run.policy, run.params, settings.transitions // 400, 1)
         )

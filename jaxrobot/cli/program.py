@@ -11,16 +11,22 @@ from typing import Any
 import jax
 import tyro
 
-from jaxrobot.cli import ablate, evaluate, train
+from jaxrobot.cli import ablate, evaluate, export, replay, train
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
 from jaxrobot.runs import read_config, read_toml
 
-_COMMANDS: dict[str, Any] = {"train": train, "eval": evaluate, "ablate": ablate}
+_COMMANDS: dict[str, Any] = {
+    "train": train,
+    "eval": evaluate,
+    "ablate": ablate,
+    "replay": replay,
+    "export": export,
+}
 
 
 def _usage() -> str:
-    lines = [f"  {name:8}{module.__doc__}" for name, module in _COMMANDS.items()]
+    lines = [f"  {name:8}{module.__doc__.splitlines()[0]}" for name, module in _COMMANDS.items()]
     return "\n".join(["usage: jaxrobot COMMAND [--help] ...", "", *lines])
 
 
@@ -33,12 +39,30 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
     return studies[name]
 
 
+def _stopped_run(out: pathlib.Path | None, resumed: str) -> pathlib.Path:
+    """The folder of `--resume RUN`, or of `--out RUN --resume`, which may not have begun yet."""
+    if resumed and not (pathlib.Path(resumed) / "config.toml").is_file():
+        raise InputError(f"{resumed} holds no run to resume.")
+    if not resumed and out is None:
+        raise InputError("Say which run to resume: --resume RUN.")
+    if resumed and out is not None and out.resolve() != pathlib.Path(resumed).resolve():
+        raise InputError(f"A run resumes in its own folder, {resumed}, and not in {out}.")
+    return out or pathlib.Path(resumed)
+
+
 def _run(command: str, arguments: Sequence[str]) -> None:
     check_choice("command", command, _COMMANDS)
     module = _COMMANDS[command]
     early = argparse.ArgumentParser(f"jaxrobot {command}", add_help=False, allow_abbrev=False)
     early.add_argument("--config", type=pathlib.Path)
-    file = early.parse_known_args(arguments)[0].config
+    early.add_argument("--out", type=pathlib.Path)
+    if hasattr(module, "resume"):
+        early.add_argument("--resume", nargs="?", const="")
+    flags, arguments = early.parse_known_args(arguments)
+    file, folder, act = flags.config, flags.out, "run"
+    if getattr(flags, "resume", None) is not None:
+        folder, act = _stopped_run(folder, flags.resume), "resume"
+        file = file or next(folder.glob("config.toml"), None)
     if hasattr(module, "STUDIES"):
         module = _study(module.STUDIES, arguments, file)
     defaults = read_config(file, module.Config) if file else module.Config()
@@ -55,7 +79,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
             out: The run folder to write. By default, a new one under runs/.
         """
         settings.check()
-        module.run(settings, out)
+        getattr(module, act)(settings, folder)
 
     tyro.cli(
         parsed,

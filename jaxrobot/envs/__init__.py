@@ -1,9 +1,12 @@
 """Environments: the protocol, its registry, and a package for each world."""
 
-from jaxrobot.envs.locomotion import Trot
+import functools
+
+from jaxrobot.envs.locomotion import TASKS, Walk
 from jaxrobot.envs.protocol import Env, EnvState
 from jaxrobot.envs.registry import make, names, register
 
-register("trot", Trot)
+for _name, _task in TASKS.items():
+    register(_name, functools.partial(Walk, _task))
 
 __all__ = ["Env", "EnvState", "make", "names", "register"]

@@ -17,6 +17,7 @@ class EnvState(struct.PyTreeNode):
         success: the verdict if the episode ended now. None means "it was not terminated".
         metrics: scalars about the episode so far. An evaluation reports their last values.
         status: the simulator's `Status` bits, over this step.
+        privileged: what a critic sees in place of `obs`, where the policy may not see everything.
     """
 
     world: Any
@@ -27,6 +28,7 @@ class EnvState(struct.PyTreeNode):
     success: ArrayLike | None = None
     metrics: dict[str, jax.Array] = struct.field(default_factory=dict)
     status: ArrayLike | None = None
+    privileged: Any = None
 
 
 class Env(Protocol):

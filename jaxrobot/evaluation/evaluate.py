@@ -14,7 +14,6 @@ from jaxrobot.errors import InputError, check_positive
 from jaxrobot.evaluation import rollout
 from jaxrobot.evaluation.statistics import wilson_interval
 from jaxrobot.evaluation.timing import Stopwatch, compiled_for
-from jaxrobot.physics import Status
 from jaxrobot.policies import Policy
 from jaxrobot.trees import choose
 
@@ -106,13 +105,12 @@ def _run_episode(
         wanted,
     )
     last = jax.lax.while_loop(lambda progress: progress.running, step, first)
-    state, diverged = last.episode.state, last.flags & Status.NON_FINITE.value != 0
-    verdict, metrics = getattr(state, "success", None), getattr(state, "metrics", {})
+    state, diverged = last.episode.state, rollout.is_non_finite(last.flags)
+    metrics = getattr(state, "metrics", {})
     if clashes := [name for name in metrics if name in _COLUMNS or jnp.ndim(metrics[name])]:
         raise InputError(f"The metric {clashes[0]!r} must be a scalar, and not one of {_COLUMNS}.")
-    success = jnp.logical_not(state.terminated) if verdict is None else verdict
     return {
-        "success": jnp.logical_and(success, ~diverged),
+        "success": rollout.succeeds(state) & ~diverged,
         "steps": last.steps,
         "ending": jnp.argmax(jnp.array([diverged, state.terminated, state.truncated, True], bool)),
         "return": last.total_reward,

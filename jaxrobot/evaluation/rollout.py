@@ -1,14 +1,17 @@
 """One episode of a policy in an environment. Evaluation and training both advance it here."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.flatten_util import ravel_pytree
 
 from jaxrobot.envs import Env, EnvState
 from jaxrobot.errors import InputError
 from jaxrobot.physics.state import Status, flag
 from jaxrobot.policies import Policy
+from jaxrobot.trees import choose, is_key
 
 
 class Episode(NamedTuple):
@@ -22,29 +25,55 @@ def seed_key(seed: int) -> jax.Array:
     return jax.random.key(jnp.uint32(seed))
 
 
-def start(env: Env, policy: Policy, params: Any, key: jax.Array) -> Episode:
-    """A new episode, in the types that a step gives, so that `reset` may use plain numbers."""
-    world_key, policy_key = jax.random.split(key)
-    episode = Episode(env.reset(world_key), policy.init(policy_key))
-    stepped = jax.eval_shape(lambda episode: advance(env, policy, params, episode), episode)
-    shapes = [jax.tree.map(jnp.shape, tree) for tree in (episode, stepped)]
+def _typed(first: Any, step: Callable[[Any], Any]) -> Any:
+    """`first` in the types that a step gives, so that `reset` and `init` may use plain numbers."""
+    stepped = jax.eval_shape(step, first)
+    shapes = [jax.tree.map(jnp.shape, tree) for tree in (first, stepped)]
     if shapes[0] != shapes[1]:
         raise InputError(
             f"A step must keep the structure and shapes of the state and the memory, but it turns\n"
             f"{shapes[0]}\ninto\n{shapes[1]}"
         )
     return jax.tree.map(
-        lambda x, like: x if _is_key(like) else jnp.asarray(x, like.dtype), episode, stepped
+        lambda x, like: x if is_key(like) else jnp.asarray(x, like.dtype), first, stepped
     )
 
 
-def _is_key(x: Any) -> bool:
-    return jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key)
+def start(env: Env, policy: Policy, params: Any, key: jax.Array) -> Episode:
+    world_key, policy_key = jax.random.split(key)
+    episode = Episode(env.reset(world_key), policy.init(policy_key))
+    return _typed(episode, lambda episode: advance(env, policy, params, episode))
+
+
+def restart(env: Env, key: jax.Array) -> tuple[EnvState, jax.Array]:
+    """A new episode whose actions will come from outside, and the key for the one after it."""
+    key, following = jax.random.split(key)
+    state = _typed(env.reset(key), lambda state: env.step(state, jnp.zeros(env.action_size)))
+    return state, following
+
+
+def restart_ended(
+    env: Env, ended: jax.Array, states: EnvState, keys: jax.Array
+) -> tuple[EnvState, jax.Array]:
+    """`restart` in some lanes of a batch."""
+    return replace_ended(
+        ended, lambda: jax.vmap(lambda key: restart(env, key))(keys), (states, keys)
+    )
+
+
+def replace_ended(ended: jax.Array, fresh: Callable[[], Any], batch: Any) -> Any:
+    """`batch`, with the lanes that have ended taken from `fresh()`, which runs only if any has."""
+    return jax.lax.cond(ended.any(), lambda: jax.vmap(choose)(ended, fresh(), batch), lambda: batch)
 
 
 def advance(env: Env, policy: Policy, params: Any, episode: Episode) -> Episode:
     memory, action, _ = policy.act(params, episode.memory, episode.state.obs)
     return Episode(env.step(episode.state, action), memory)
+
+
+def critic_features(state: EnvState) -> jax.Array:
+    privileged = getattr(state, "privileged", None)
+    return ravel_pytree(state.obs if privileged is None else privileged)[0].astype(float)
 
 
 def status(state: EnvState) -> jax.Array:
@@ -61,8 +90,17 @@ def count_troubles(statuses: jax.Array) -> jax.Array:
     return jnp.sum(jnp.reshape(statuses, (-1, 1)) & bits != 0, 0, dtype=jnp.int32)
 
 
+def is_non_finite(statuses: jax.Array) -> jax.Array:
+    return statuses & Status.NON_FINITE.value != 0
+
+
 def has_diverged(state: EnvState) -> jax.Array:
-    return status(state) & Status.NON_FINITE.value != 0
+    return is_non_finite(status(state))
+
+
+def succeeds(state: EnvState) -> jax.Array:
+    verdict = getattr(state, "success", None)
+    return jnp.logical_not(state.terminated) if verdict is None else jnp.asarray(verdict, bool)
 
 
 def has_ended(state: EnvState) -> jax.Array:

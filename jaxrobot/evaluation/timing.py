@@ -72,18 +72,24 @@ def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
     return lambda *args: jitted.lower(*args).compile()
 
 
-class CompileClock:
-    """Adds up JAX's own timings of lowering and compiling, for work with many programs."""
+class WorkClock:
+    """Splits the time of work with many programs, by JAX's own timings of lowering and compiling."""
 
-    seconds = 0.0
+    _compiling = 0.0
 
     def _add(self, event: str, duration_secs: float, **_: Any) -> None:
         if event.endswith(("/jaxpr_to_mlir_module_duration", "/backend_compile_duration")):
-            self.seconds += duration_secs
+            self._compiling += duration_secs
 
-    def __enter__(self) -> "CompileClock":
+    def __enter__(self) -> "WorkClock":
+        self._started = time.perf_counter()
         jax.monitoring.register_event_duration_secs_listener(self._add)
         return self
 
     def __exit__(self, *_: object) -> None:
         jax.monitoring.unregister_event_duration_listener(self._add)
+
+    def times(self) -> dict[str, float]:
+        """So far, as a summary has them."""
+        rest = time.perf_counter() - self._started - self._compiling
+        return {"compile_seconds": self._compiling, "run_seconds": rest}

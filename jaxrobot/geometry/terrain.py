@@ -56,6 +56,9 @@ class HeightField:
         normal = jnp.cross(corners[1] - corners[0], corners[2] - corners[0])
         return jnp.append(xy, corners[0, 2] - normal[:2] @ (xy - corners[0, :2]) / normal[2])
 
+    def height(self, xy: jax.Array) -> jax.Array:
+        return self._surface((xy + self.half) / self._spacing)[2]
+
     def field(self, point: jax.Array) -> Distance:
         fixed = jax.lax.stop_gradient(point)
         place = (fixed[:2] + self.half) / self._spacing

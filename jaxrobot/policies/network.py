@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
 
-class _Layers(nn.Module):
+class Layers(nn.Module):
     hidden: tuple[int, ...]
     outputs: int
 
@@ -18,9 +18,8 @@ class _Layers(nn.Module):
         for width in self.hidden:
             x = nn.elu(nn.Dense(width, param_dtype=x.dtype)(x))
         # Small first actions keep a robot standing, where its gradients are useful.
-        return jnp.tanh(
-            nn.Dense(self.outputs, kernel_init=nn.initializers.normal(0.01), param_dtype=x.dtype)(x)
-        )
+        small = nn.initializers.normal(0.01)
+        return nn.Dense(self.outputs, kernel_init=small, param_dtype=x.dtype)(x)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,11 +30,16 @@ class Network:
     hidden: tuple[int, ...] = (64, 64)
 
     def init_params(self, key: jax.Array, obs: Any) -> Any:
-        return _Layers(self.hidden, self.action_size).init(key, ravel_pytree(obs)[0])
+        return Layers(self.hidden, self.action_size).init(key, ravel_pytree(obs)[0])
 
     def init(self, key: jax.Array) -> tuple[()]:
         return ()
 
     def act(self, params: Any, memory: Any, obs: Any) -> tuple[Any, jax.Array, dict[str, Any]]:
-        action = _Layers(self.hidden, self.action_size).apply(params, ravel_pytree(obs)[0])
-        return memory, jnp.asarray(action), {}
+        action = Layers(self.hidden, self.action_size).apply(params, ravel_pytree(obs)[0])
+        return memory, jnp.tanh(jnp.asarray(action)), {}
+
+    def layers(self, params: Any) -> list[tuple[jax.Array, jax.Array]]:
+        """Each layer's matrix and bias. ELU follows the hidden ones, and tanh the last."""
+        layers = (params["params"][f"Dense_{n}"] for n in range(len(self.hidden) + 1))
+        return [(layer["kernel"], layer["bias"]) for layer in layers]

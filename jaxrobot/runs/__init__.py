@@ -1,6 +1,6 @@
 """The run folder: configuration, summary, tables, checkpoints and report."""
 
-from jaxrobot.runs.checkpoints import load_params, save_params
+from jaxrobot.runs.checkpoints import load_params
 from jaxrobot.runs.config import read_config, read_toml
 from jaxrobot.runs.folder import FORMAT_VERSION, RunFolder, new_run, read_summary
 from jaxrobot.runs.report import Animation, Section, Shape, Table, plot
@@ -18,5 +18,4 @@ __all__ = [
     "read_config",
     "read_summary",
     "read_toml",
-    "save_params",
 ]

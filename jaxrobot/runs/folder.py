@@ -11,17 +11,20 @@ import math
 import os
 import pathlib
 import platform
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import filelock
 import jax
 import numpy as np
 
 from jaxrobot.errors import InputError
 from jaxrobot.runs import report
-from jaxrobot.runs.config import read_text, to_toml
+from jaxrobot.runs.config import read_text, read_toml, to_toml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_LOCK = ".lock"
 _ENTRIES = ("config.toml", "summary.json", "episodes.parquet", "report.html", "checkpoints")
 _PACKAGES = ("jaxrobot", "jax", "jaxlib", "mujoco-mjx", "llvmlite", "flax", "optax", "numpy")
 
@@ -30,13 +33,21 @@ _PACKAGES = ("jaxrobot", "jax", "jaxlib", "mujoco-mjx", "llvmlite", "flax", "opt
 class RunFolder:
     path: pathlib.Path
 
+    @contextlib.contextmanager
+    def writing(self, name: str) -> Iterator[pathlib.Path]:
+        """A path to write to, with the same suffix, which gets its name once it is complete."""
+        partial = self.path / f".part.{name}"
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(self.path / name)
+        finally:
+            partial.unlink(missing_ok=True)
+
     def write(self, name: str, content: bytes) -> None:
-        partial = self.path / f".{name}.part"
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(self.path / name)
+        with self.writing(name) as path:
+            path.write_bytes(content)
 
     def write_table(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
         import pyarrow.parquet
@@ -84,25 +95,55 @@ def _claim(path: pathlib.Path) -> bool:
     return True
 
 
+def _check_unchanged(file: pathlib.Path, config: Any) -> None:
+    wanted = tomllib.loads(to_toml(config))
+    for name, value in read_toml(file).items():
+        if wanted.get(name) != value:
+            raise InputError(
+                f"{file} has {name} = {value!r}. A resumed run cannot change it to {wanted.get(name)!r}."
+            )
+
+
 @contextlib.contextmanager
-def new_run(out: pathlib.Path | None, name: str, config: Any) -> Iterator[RunFolder]:
+def _locked(path: pathlib.Path) -> Iterator[None]:
+    """The system frees the lock of a process that is killed."""
+    lock = filelock.FileLock(path / _LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is still writing the run in {path}.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+        (path / _LOCK).unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_run(
+    out: pathlib.Path | None, name: str, config: Any, resume: bool = False
+) -> Iterator[RunFolder]:
     """A folder that holds only `config.toml`: `out`, or a new one under `runs/`.
 
-    If the run fails before it has saved anything else, the folder is free again.
+    If the run fails before it has saved anything else, the folder is free again. With `resume`,
+    `out` may hold an unfinished run of the same configuration.
     """
     is_new = out is None or not out.exists()
     if out is None:
         stem = f"runs/{name}-{datetime.datetime.now():%Y%m%d-%H%M%S}"
         paths = (pathlib.Path(f"{stem}-{n}" if n > 1 else stem) for n in itertools.count(1))
         out = next(filter(_claim, paths))
-    elif not _claim(out):
+    elif not _claim(out) and not resume:
         raise InputError(f"The folder {out} already holds a run. Choose another --out.")
     folder = RunFolder(out)
+    if resume:
+        _check_unchanged(out / "config.toml", config)
     try:
-        folder.write("config.toml", to_toml(config).encode())
-        yield folder
+        with _locked(out):
+            folder.write("config.toml", to_toml(config).encode())
+            yield folder
     except BaseException:
-        if [entry.name for entry in out.iterdir()] == ["config.toml"]:
+        if [entry.name for entry in out.iterdir()] == ["config.toml"] and not resume:
             (out / "config.toml").unlink()
             if is_new:
                 out.rmdir()

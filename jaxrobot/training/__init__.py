@@ -1,5 +1,6 @@
 """Training policies."""
 
-from jaxrobot.training.train import ALGORITHMS, Training, train
+from jaxrobot.training.settings import ALGORITHMS
+from jaxrobot.training.train import Training, train
 
 __all__ = ["ALGORITHMS", "Training", "train"]

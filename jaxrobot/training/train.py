@@ -1,59 +1,57 @@
 """`train`: from an environment to a policy's parameters."""
 
 import dataclasses
+import os
+import pathlib
+import time
 from collections.abc import Callable
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs import Env
-from jaxrobot.errors import InputError, check_choice, check_positive
+from jaxrobot.errors import InputError
 from jaxrobot.evaluation import rollout
 from jaxrobot.evaluation.timing import Stopwatch, compiled_for
 from jaxrobot.policies import Network, Policy
-from jaxrobot.training import bptt
+from jaxrobot.runs import checkpoints
+from jaxrobot.training import loop
+from jaxrobot.training.settings import Settings, Update, resolve
 
-ALGORITHMS = ("bptt",)
-_CHUNK = 100  # updates between reports of progress
+CHECKPOINT_SECONDS = 5.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """The outcome of `train`. `costs` has minus the mean reward of each update's window.
-
-    `failures` counts updates skipped for a gradient that was not finite, steps whose hard solve
-    did not converge or ran out of slots, relaxed solves that failed, and gradients that were cut.
-    """
+    """The outcome of `train`. `log` has a row for each update, with `loop.LOG_COLUMNS`."""
 
     policy: Policy
     params: Any
-    samples: int
-    costs: np.ndarray
-    failures: dict[str, int]
+    settings: Settings
+    log: np.ndarray
     compile_seconds: float
-    run_seconds: float
 
+    @property
+    def samples(self) -> int:
+        return len(self.log) * self.settings.samples_per_update
 
-def _start(
-    env: Env, policy: Any, settings: bptt.Settings, params: Any, key: jax.Array
-) -> bptt.Learner:
-    params_key, episodes_key = jax.random.split(jax.random.fold_in(key, 1))  # evaluation folds in 0
-    if params is None:
-        params = policy.init_params(params_key, env.reset(params_key).obs)
-    return bptt.init(env, policy, settings, params, episodes_key)
+    @property
+    def costs(self) -> np.ndarray:
+        """Minus the mean reward of each update's samples."""
+        return self.log[:, 0]
 
+    @property
+    def failures(self) -> dict[str, int]:
+        """Updates skipped for a gradient that was not finite, steps whose hard solve did not
+        converge or ran out of slots, relaxed solves that failed, and gradients that were cut."""
+        return {
+            name: int(column.sum())
+            for name, column in zip(Update._fields[1:], self.log.T[1:], strict=False)
+        }
 
-def _run_chunk(
-    env: Env, policy: Policy, settings: bptt.Settings, learner: bptt.Learner, count: jax.Array
-) -> tuple[bptt.Learner, jax.Array]:
-    def step(index: jax.Array, carry: Any) -> Any:
-        learner, update = bptt.update(env, policy, settings, carry[0])
-        return learner, carry[1].at[index].set(jnp.array(update, float))
-
-    log = jnp.zeros((_CHUNK, len(bptt.Update._fields)))
-    return jax.lax.fori_loop(0, count, step, (learner, log))
+    @property
+    def run_seconds(self) -> float:
+        return float(self.log[:, -1].sum())
 
 
 def train(
@@ -63,47 +61,61 @@ def train(
     *,
     policy: Policy | None = None,
     params: Any = None,
-    samples: int = 100_000,
-    horizon: int = 20,
-    learning_rate: float = 3e-3,
+    samples: int | None = None,
+    envs: int | None = None,
+    horizon: int | None = None,
+    learning_rate: float | None = None,
+    folder: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = CHECKPOINT_SECONDS,
     progress: Callable[[int], Any] = lambda done: None,
+    watch: Callable[[Training], Any] = lambda training: None,
 ) -> Training:
-    """Maximise the mean reward over windows of `horizon` steps, by its gradient.
+    """Maximise the reward. A setting that is not given comes from the environment's recipe.
 
     Args:
-        env: its `step` must be differentiable.
-        algorithm: "bptt".
+        env: for "bptt" and "shac", its `step` must be differentiable.
+        algorithm: "bptt", "shac" or "ppo".
         seed: decides the first parameters and the episodes, which are never those of `evaluate`.
         policy: by default a `Network` with two hidden layers of 64.
         params: where to start. By default, `policy.init_params(key, obs)`.
-        samples: the steps of the environment to use, rounded up to whole windows.
-        horizon: the steps in a window.
-        learning_rate: Adam's first rate, which decays to 2% along a cosine.
+        samples: the steps of the environment to use, rounded up to whole updates.
+        envs: the episodes that run side by side.
+        horizon: the steps that each of them takes in an update.
+        learning_rate: Adam's first rate.
+        folder: where checkpoints are saved. Training continues from the latest one there.
+        checkpoint_seconds: the time between checkpoints. There is always one at the end.
         progress: called with the number of samples used so far.
+        watch: called with the `Training` so far.
     """
-    check_choice("algorithm", algorithm, ALGORITHMS)
-    check_positive(samples=samples, horizon=horizon, learning_rate=learning_rate)
+    settings = resolve(
+        env, algorithm, samples=samples, envs=envs, horizon=horizon, learning_rate=learning_rate
+    )
     env = env.for_training() if hasattr(env, "for_training") else env
     policy = Network(env.action_size) if policy is None else policy
     if params is None and not hasattr(policy, "init_params"):
         raise InputError("Give the first `params`, or a policy with `init_params(key, obs)`.")
-    settings = bptt.Settings(-(-samples // horizon), horizon, learning_rate)
     with Stopwatch() as compiling:
         arguments = params, rollout.seed_key(seed)
-        learner = compiled_for(_start, env, policy, settings)(*arguments)(*arguments)
-        run_chunk = compiled_for(_run_chunk, env, policy, settings)(learner, np.int32(0))
-    logs = []
-    with Stopwatch() as running:
-        for done in range(0, settings.updates, _CHUNK):
-            count = min(_CHUNK, settings.updates - done)
-            learner, log = run_chunk(learner, np.int32(count))
-            logs.append(np.asarray(log)[:count])
-            progress((done + count) * horizon)
-    costs, *counts = np.concatenate(logs).T
-    failures = {
-        name: int(count.sum()) for name, count in zip(bptt.Update._fields[1:], counts, strict=True)
-    }
-    used = settings.updates * horizon
-    return Training(
-        policy, learner.params, used, costs, failures, compiling.seconds, running.seconds
+        learner = compiled_for(loop.start, env, policy, settings)(*arguments)(*arguments)
+        run_chunk = compiled_for(loop.run_chunk, env, policy, settings)(learner, np.int32(0))
+    log, done = loop.blank_log(settings), 0
+    purpose = {"seed": seed, **dataclasses.asdict(settings)}
+    if folder is not None and (found := checkpoints.resume(pathlib.Path(folder), purpose, learner)):
+        learner, done = found.learner, len(found.log)
+        log[:done] = found.log
+    training, saved = (
+        Training(policy, learner.params, settings, log[:done], compiling.seconds),
+        time.monotonic(),
     )
+    for learner, done in loop.run_chunks(run_chunk, settings, learner, log, done):  # noqa: B020
+        training = dataclasses.replace(training, params=learner.params, log=log[:done])
+        is_due = done == settings.updates or time.monotonic() - saved >= checkpoint_seconds
+        if folder is not None and is_due:
+            state = checkpoints.Resumable(learner, training.log)
+            checkpoints.save(
+                pathlib.Path(folder), training.samples, training.params, purpose, state
+            )
+            saved = time.monotonic()
+        progress(training.samples)
+        watch(training)
+    return training

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxrobot import InputError
-from jaxrobot.runs import Table, load_params, new_run, read_config, read_summary, save_params
+from jaxrobot.runs import Table, new_run, read_config, read_summary
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,15 +84,13 @@ def test_text_in_a_report_stays_text(tmp_path):
     assert "<i>" not in (tmp_path / "report.html").read_text("utf-8")
 
 
-def test_the_latest_checkpoint_loads_and_a_damaged_one_is_named(tmp_path):
-    like = {"w": np.zeros(3, np.float32)}
-    for samples in (9, 10):
-        save_params(tmp_path, samples, {"w": np.full(3, samples, np.float32)})
-    assert load_params(tmp_path, like)["w"].tolist() == [10, 10, 10]
-    for file in (tmp_path / "checkpoints/10").rglob("d/*"):
-        file.write_bytes(b"")
-    with pytest.raises(InputError, match=r"checkpoints/10.*damaged"):
-        load_params(tmp_path, like)
+def test_only_one_process_resumes_a_run_and_never_with_other_settings(tmp_path):
+    with new_run(tmp_path, "test", Config()), pytest.raises(InputError, match="Another process"):
+        new_run(tmp_path, "test", Config(), resume=True).__enter__()
+    with pytest.raises(InputError, match="count = 3. A resumed run cannot change it to 1"):
+        new_run(tmp_path, "test", Config(count=1), resume=True).__enter__()
+    with new_run(tmp_path, "test", Config(), resume=True) as folder:
+        assert folder.path == tmp_path
 
 
 def test_a_failed_run_leaves_the_users_own_empty_folder(tmp_path):

@@ -2,6 +2,6 @@
 
 from typing import Any
 
-from jaxrobot.cli.ablate import gradients
+from jaxrobot.cli.ablate import gradients, training
 
-STUDIES: dict[str, Any] = {"gradients": gradients}  # the first is the default
+STUDIES: dict[str, Any] = {"gradients": gradients, "training": training}  # the first is the default

@@ -2,7 +2,6 @@
 
 import dataclasses
 import pathlib
-import time
 from typing import Any
 
 import jax
@@ -10,9 +9,9 @@ import numpy as np
 import tyro
 
 from jaxrobot.cli import output
-from jaxrobot.envs.locomotion import Trot
+from jaxrobot.envs.locomotion import TASKS, Walk
 from jaxrobot.errors import InputError, check_choice, check_positive
-from jaxrobot.evaluation.timing import CompileClock
+from jaxrobot.evaluation.timing import WorkClock
 from jaxrobot.physics import Status
 from jaxrobot.runs import new_run
 from jaxrobot.training import gradients, train
@@ -24,7 +23,7 @@ _MAX_HORIZON = 100
 @dataclasses.dataclass(frozen=True)
 class Config:
     study: tyro.conf.Positional[str] = "gradients"
-    """What to ablate: gradients."""
+    """What to ablate: gradients or training. Each has its own --help."""
     seed: int = 0
     """Decides the policy that walks, the states and the noise."""
     relaxations: tuple[float, ...] = (0.001, 0.01, 0.1, 1.0)
@@ -59,7 +58,7 @@ class Config:
             raise InputError(f"horizons must be at most {_MAX_HORIZON}, and samples at least 128.")
 
 
-def _failures(env: Trot, walks: gradients.Walks) -> dict[str, Any]:
+def _failures(env: Walk, walks: gradients.Walks) -> dict[str, Any]:
     status = np.asarray(jax.vmap(jax.vmap(env.sim.gradient_status))(*walks))
     bits = {
         "unconverged_steps": Status.NOT_CONVERGED,
@@ -72,8 +71,8 @@ def _failures(env: Trot, walks: gradients.Walks) -> dict[str, Any]:
 
 
 def run(config: Config, out: pathlib.Path | None) -> None:
-    env, began = Trot(), time.perf_counter()
-    with new_run(out, "ablate-gradients", config) as folder, CompileClock() as compiling:
+    env = Walk(TASKS["trot"])
+    with new_run(out, "ablate-gradients", config) as folder, WorkClock() as clock:
         with output.progress_bar("ablating", 4, "studies") as progress:
             training = train(env, seed=config.seed, samples=config.training_samples)
             walks = gradients.record_walks(
@@ -111,11 +110,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             )
             print(f"  {pictures.label(best):34}{best['angle']:5.1f}°")
         print("Gradients cut: {cut_gradients} of {transitions:,} transitions.".format(**failures))
-        times = {
-            "compile_seconds": compiling.seconds,
-            "run_seconds": time.perf_counter() - began - compiling.seconds,
-        }
-        results = {"command": "ablate", "study": config.study, **failures, **times}
+        results = {"command": "ablate", "study": config.study, **failures, **clock.times()}
         sections = [
             pictures.sweep(sweep),
             *pictures.comparison(medians),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxrobot.envs.locomotion import Trot
+from jaxrobot.envs.locomotion import Walk
 from jaxrobot.evaluation import rollout
 from jaxrobot.physics import State
 from jaxrobot.policies import Policy
@@ -20,7 +20,7 @@ class Walks(NamedTuple):
     targets: np.ndarray
 
 
-def record_walks(env: Trot, policy: Policy, params: Any, episodes: int, seed: int) -> Walks:
+def record_walks(env: Walk, policy: Policy, params: Any, episodes: int, seed: int) -> Walks:
     def walk(key: jax.Array) -> Any:
         def step(episode: rollout.Episode, _: None) -> Any:
             action = policy.act(params, episode.memory, episode.state.obs)[1]

@@ -1,5 +1,11 @@
 """A quadruped from any model file: its legs, its stance and its servos."""
 
-from jaxrobot.envs.locomotion.robot.quadruped import QUADRUPED, ROBOTS, Quadruped, load_quadruped
+from jaxrobot.envs.locomotion.robot.quadruped import (
+    FEET,
+    QUADRUPED,
+    ROBOTS,
+    Quadruped,
+    load_quadruped,
+)
 
-__all__ = ["QUADRUPED", "ROBOTS", "Quadruped", "load_quadruped"]
+__all__ = ["FEET", "QUADRUPED", "ROBOTS", "Quadruped", "load_quadruped"]

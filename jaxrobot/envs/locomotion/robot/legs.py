@@ -85,9 +85,12 @@ def find_legs(model: mujoco.MjModel, feet: Sequence[str]) -> list[Leg]:
     collides = (model.geom_contype | model.geom_conaffinity) != 0
     collides[np.r_[model.pair_geom1, model.pair_geom2]] = True
     if feet:
-        if len(feet) != 4 or len(set(feet)) != 4:
-            raise InputError(f"feet is {list(feet)}, but must name four different geoms or bodies.")
-        return [_leg(model, data, _named_geoms(model, name, collides)) for name in feet]
+        legs = [_leg(model, data, _named_geoms(model, name, collides)) for name in feet]
+        if len(legs) != 4 or len({leg.joints[-1] for leg in legs}) != 4:
+            raise InputError(
+                f"feet is {list(feet)}, but must name the ends of four different legs."
+            )
+        return legs
     links = model.body_weldid
     ends = np.setdiff1d(links, links[model.body_parentid[model.jnt_bodyid]])
     limbs = collections.defaultdict(list)

@@ -52,8 +52,13 @@ class Quadruped:
 
     @property
     def size(self) -> float:
-        """Its height over the small robot's. Times and speeds scale with the root of it."""
+        """Its height over the small robot's."""
         return round(self.height / _HEIGHT, 2)
+
+    @property
+    def tempo(self) -> float:
+        """The root of its size, by which times and speeds scale under the same gravity."""
+        return self.size**0.5
 
     def model(
         self,
@@ -69,15 +74,8 @@ class Quadruped:
         `feet_only` leaves only the contacts between feet and floor. `relief` is a grid of heights
         from zero, and half the width of the square that it covers.
         """
-        spec = self.spec.copy()
+        spec = self._driven(motors)
         spec.option.timestep = timestep or spec.option.timestep
-        is_damped = self.kd.any() and not motors
-        integrator = "mjINT_IMPLICITFAST" if is_damped else "mjINT_EULER"
-        spec.option.integrator = getattr(mujoco.mjtIntegrator, integrator)
-        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
-        # Files for MJX often allow one iteration, with which the soft engines diverge.
-        spec.option.iterations = max(spec.option.iterations, 10)
-        spec.option.ls_iterations = max(spec.option.ls_iterations, 8)
         if feet_only:
             self._keep_only_feet(spec)
         if friction is not None:
@@ -87,9 +85,26 @@ class Quadruped:
                 pair.friction[:2] = friction
         if relief is not None:
             scene.add_relief(spec, self.floor, *relief)
+        return spec.compile()
+
+    def save(self, path: pathlib.Path) -> None:
+        """Write an .mjz archive with its meshes, servos and stance, which loads as the same robot."""
+        spec = self._driven(motors=False)
+        for name in self.tips:
+            spec.delete(spec.site(name))
+        spec.encode(os.fspath(path), spec.compile())
+
+    def _driven(self, motors: bool) -> mujoco.MjSpec:
+        spec = self.spec.copy()
+        integrator = "mjINT_IMPLICITFAST" if self.kd.any() and not motors else "mjINT_EULER"
+        spec.option.integrator = getattr(mujoco.mjtIntegrator, integrator)
+        spec.option.disableflags &= ~int(mujoco.mjtDisableBit.mjDSBL_EULERDAMP)
+        # Files for MJX often allow one iteration, with which the soft engines diverge.
+        spec.option.iterations = max(spec.option.iterations, 10)
+        spec.option.ls_iterations = max(spec.option.ls_iterations, 8)
         self._add_actuators(spec, motors)
         spec.add_key(name="home", qpos=self.qpos, ctrl=0 * self.stance if motors else self.stance)
-        return spec.compile()
+        return spec
 
     def _keep_only_feet(self, spec: mujoco.MjSpec) -> None:
         others = {geom.name for geom in spec.geoms} - {self.floor, *self.feet}

@@ -1,0 +1,78 @@
+"""Write a training run's policy as ONNX, with a description for the robot's control loop."""
+
+import dataclasses
+import json
+import pathlib
+
+import jax
+import numpy as np
+import tyro
+
+from jaxrobot.cli import output, stored
+from jaxrobot.envs.locomotion import Walk
+from jaxrobot.errors import InputError
+from jaxrobot.evaluation import record
+from jaxrobot.evaluation.timing import WorkClock
+from jaxrobot.policies import Network
+from jaxrobot.runs import Table, new_run
+
+_CHECKED_STEPS = 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    target: tyro.conf.Positional[str] = ""
+    """A training run's folder."""
+    seed: int = 0
+    """Decides the episode on which the model is compared with the policy."""
+
+    def check(self) -> None:
+        pass
+
+
+def run(config: Config, out: pathlib.Path | None) -> None:
+    from onnx.reference import ReferenceEvaluator
+
+    from jaxrobot.interop import onnx
+
+    trained, env, policy, params = stored.open_target(config.target)
+    if not isinstance(env, Walk) or not isinstance(policy, Network):
+        raise InputError(
+            f"Only a locomotion policy can be exported, and this one is for {trained.task}."
+        )
+    config = dataclasses.replace(config, target=stored.absolute(config.target))
+    with new_run(out, f"export-{trained.task}", config) as folder, WorkClock() as clock:
+        model, description = onnx.to_onnx(env, policy, params), onnx.describe(env)
+        folder.write("policy.onnx", model.SerializeToString())
+        folder.write("policy.json", json.dumps(description, indent=1, ensure_ascii=False).encode())
+        obs, (offset, scale) = (
+            record(env, policy, params, _CHECKED_STEPS, seed=config.seed).obs,
+            env.normalisation,
+        )
+        actions = jax.vmap(lambda obs: policy.act(params, (), obs)[1])(obs)
+        raw = np.asarray(obs / scale + offset, np.float32)
+        difference = float(
+            np.abs(
+                ReferenceEvaluator(model).run(["action"], {"observation": raw})[0] - actions
+            ).max()
+        )  # type: ignore[index]
+        print(f"Wrote {folder.path / 'policy.onnx'} and policy.json.")
+        print(
+            f"Over {_CHECKED_STEPS} steps, its actions differ from the policy's by at most {difference:.1e}."
+        )
+        if not trained.robust:
+            print(
+                "It observes the trunk's velocity, which no sensor gives. For a real robot, train with --robust."
+            )
+        layout = description.pop("observation")
+        sections = [
+            Table("Observation", "", [list(row.values()) for row in layout], list(layout[0])),
+            Table("Control", "", list(description.items())),
+        ]
+        results = {
+            "command": "export",
+            "task": trained.task,
+            "max_action_difference": difference,
+            **clock.times(),
+        }
+        output.finish(folder, f"Export: {trained.task}", results, sections)
