@@ -65,7 +65,8 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         file = file or next(folder.glob("config.toml"), None)
     if hasattr(module, "STUDIES"):
         module = _study(module.STUDIES, arguments, file)
-    defaults = read_config(file, module.Config) if file else module.Config()
+    read = getattr(module, "read", lambda file: read_config(file, module.Config))
+    defaults = read(file) if file else module.Config()
 
     def parsed(
         settings: module.Config = defaults,  # type: ignore[name-defined]

@@ -19,7 +19,7 @@ from jaxrobot.envs.locomotion import ROBOTS, Quadruped, load_quadruped
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.physics import DEFAULT_RELAXATION, ENGINES
 from jaxrobot.policies import Network
-from jaxrobot.runs import RunFolder, Section, new_run, plot
+from jaxrobot.runs import RunFolder, Section, new_run, plot, read_config, read_summary
 from jaxrobot.solvers import GRADIENTS
 from jaxrobot.training import ALGORITHMS, Training, train
 from jaxrobot.training.settings import resolve
@@ -152,6 +152,15 @@ def _prepare(config: Config, run: pathlib.Path | None) -> tuple[Env, bytes]:
             run = pathlib.Path(scratch)
             config.load_robot().save(run / _ROBOT)
         return config.make_env(run), (run / _ROBOT).read_bytes()
+
+
+def read(file: pathlib.Path) -> Config:
+    """A run of format version 1 had one environment, and its configuration does not say so."""
+    config, run = read_config(file, Config), file.parent
+    is_runs = file.name == "config.toml" and (run / "summary.json").exists()
+    if is_runs and config.envs is None and read_summary(run)["format_version"] == 1:
+        return dataclasses.replace(config, envs=1)
+    return config
 
 
 def resume(config: Config, out: pathlib.Path) -> None:

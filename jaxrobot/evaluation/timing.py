@@ -73,7 +73,7 @@ def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
 
 
 class WorkClock:
-    """Splits the time of work with many programs, by JAX's own timings of lowering and compiling."""
+    """Splits the time of work with many programs, by JAX's own timings of its compiling."""
 
     _compiling = 0.0
 

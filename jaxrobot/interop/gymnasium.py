@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxrobot.envs import Env, EnvState
 from jaxrobot.errors import InputError, check_positive, check_shape
 from jaxrobot.evaluation import rollout
-from jaxrobot.trees import choose, finite_or_zero
+from jaxrobot.trees import finite_or_zero
 
 
 class VectorEnv(vector.VectorEnv):

@@ -100,7 +100,8 @@ def _check_unchanged(file: pathlib.Path, config: Any) -> None:
     for name, value in read_toml(file).items():
         if wanted.get(name) != value:
             raise InputError(
-                f"{file} has {name} = {value!r}. A resumed run cannot change it to {wanted.get(name)!r}."
+                f"{file} has {name} = {value!r}."
+                f" A resumed run cannot change it to {wanted.get(name)!r}."
             )
 
 

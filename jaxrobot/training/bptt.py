@@ -30,8 +30,8 @@ class Learner(NamedTuple):
 
 
 class Steps(NamedTuple):
-    rewards: jax.Array
-    terminated: jax.Array
+    rewards: Any
+    terminated: Any
     ended: jax.Array
     status: jax.Array
     features: jax.Array | None  # the critic's, before the step

@@ -23,7 +23,7 @@ def train_grid(
     runs: Sequence[tuple[float, int]],
     progress: Callable[[int], Any],
 ) -> list[Training]:
-    """A training for each (relaxation, seed). Each is charged an equal share of the batch's time."""
+    """A training for each (relaxation, seed). Each is charged an equal share of the time."""
     env, (amounts, seeds) = env.for_training(), zip(*runs, strict=True)
     keys, relaxations = jnp.stack([rollout.seed_key(seed) for seed in seeds]), jnp.array(amounts)
 

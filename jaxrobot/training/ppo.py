@@ -22,19 +22,20 @@ from jaxrobot.training.brax_env import BraxEnv
 from jaxrobot.training.settings import Settings, Update
 from jaxrobot.trees import choose
 
+# The best of a search for the least time to walk at `joystick`'s commands.
 _FIRST_NOISE = 0.3
-_MINIBATCHES = 4
-_VALUE = (64, 64)
+_MINIBATCHES = 8
+_VALUE_WIDTHS = (64, 64)
 _OPTIONS = {
-    "num_updates_per_batch": 4,
+    "num_updates_per_batch": 2,
     "discounting": 0.95,
-    "gae_lambda": 0.9,
+    "gae_lambda": 0.8,
     "reward_scaling": 0.05,
     "clipping_epsilon": 0.2,
     "entropy_cost": 1e-3,
     "max_grad_norm": 1.0,
     "learning_rate_schedule": "ADAPTIVE_KL",
-    "desired_kl": 0.02,
+    "desired_kl": 0.04,
     "normalize_observations": True,
     "normalize_observations_std_eps": 1e-4,
 }
@@ -67,7 +68,7 @@ def _networks(
 
     first = {"mean": params, "log_noise": jnp.full(actions, math.log(_FIRST_NOISE))}
     value = networks.make_value_network(
-        sizes, preprocess_observations_fn, _VALUE, nn.elu, "privileged_state"
+        sizes, preprocess_observations_fn, _VALUE_WIDTHS, nn.elu, "privileged_state"
     )
     actor = networks.FeedForwardNetwork(lambda _key: first, act)
     return PPONetworks(actor, value, distribution.NormalDistribution(actions))

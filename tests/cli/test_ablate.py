@@ -25,3 +25,17 @@ def test_the_gradient_ablation(tmp_path):
     }
     assert slopes["exact"] == 0
     assert abs(slopes["smoothing"] + 0.1587) < 0.02  # Φ(−1): the share of the noise that closes it
+
+
+def test_the_training_ablation(tmp_path):
+    flags = "--task trot --gradients cone --relaxations 0.1 3 --seeds 2 --samples 40000 --ppo-samples 0 --episodes 16"
+    assert "cone, c = 3" in jaxrobot(
+        "ablate", "training", "--out", "run", *flags.split(), cwd=tmp_path
+    )
+    runs = pyarrow.parquet.read_table(tmp_path / "run/runs.parquet").to_pydict()
+    assert (runs["relaxation"], runs["seed"]) == ([0.1, 0.1, 3, 3], [0, 1, 0, 1])
+    assert len(set(runs["tracking_error"])) == 4
+    assert max(runs["tracking_error"][:2]) < 0.1
+    curves = pyarrow.parquet.read_table(tmp_path / "run/curves.parquet").to_pydict()
+    assert curves["samples"][-1] == 40_000
+    assert "Cost against seconds" in (tmp_path / "run/report.html").read_text("utf-8")

@@ -1,12 +1,14 @@
 import json
+import pathlib
 import subprocess
 import sys
 
+import imageio.v2 as imageio
 import numpy as np
 import pyarrow.parquet
 import pytest
 
-from jaxrobot.cli import main
+from jaxrobot.cli import main, train
 
 
 def jaxrobot(*arguments, cwd):
@@ -39,7 +41,7 @@ def test_the_first_command_teaches_a_real_trot(trained):
     assert (results["samples"], results["episodes"], results["format_version"]) == (
         100_000,
         1024,
-        1,
+        2,
     )
     assert results["success_rate"] >= 0.99
     assert results["tracking_error"] <= 0.05
@@ -57,6 +59,33 @@ def test_eval_repeats_the_episodes_and_its_config_repeats_it(trained, tmp_path):
         "eval", "--config", "한 번/config.toml", "--episodes", "5", "--out", "again", cwd=tmp_path
     )
     np.testing.assert_array_equal(returns(tmp_path / "again"), returns(trained)[:5])
+
+
+def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
+    jaxrobot(
+        "replay",
+        str(trained),
+        *["--episode", "7", "--width", "160", "--height", "90", "--out", "film"],
+        cwd=tmp_path,
+    )
+    errors = pyarrow.parquet.read_table(trained / "episodes.parquet")["tracking_error"]
+    assert summary(tmp_path / "film")["tracking_error"] == pytest.approx(
+        errors[7].as_py(), abs=2e-4
+    )
+    frames = np.array(imageio.mimread(tmp_path / "film/episode.mp4"), float)
+    assert frames.shape == (200, 90, 160, 3)
+    is_orange = frames[..., 0] - frames[..., 2] > 60
+    assert (is_orange[:, 25:65, 50:110].sum((1, 2)) > 20).all()  # the camera follows the trunk
+    assert np.abs(np.diff(frames, axis=0)).max((1, 2, 3)).min() > 50
+
+
+def test_a_run_of_format_version_1_still_opens_and_repeats(tmp_path):
+    released = pathlib.Path(__file__).parents[1] / "runs/released/v1"
+    jaxrobot("eval", str(released), "--episodes", "8", "--out", "now", cwd=tmp_path)
+    then, now = summary(released), summary(tmp_path / "now")
+    assert now["success_rate"] == 1
+    assert now["tracking_error"] == pytest.approx(then["tracking_error"], abs=1e-3)
+    assert train.read(released / "config.toml").envs == 1
 
 
 def test_eval_of_a_users_policy(tmp_path):
@@ -92,8 +121,18 @@ def test_eval_of_a_users_policy(tmp_path):
         ("fly", "Unknown command 'fly'. Choose from: train, eval, ablate"),
         ("ablate speed", "Choose from: gradients"),
         ("ablate gradients --horizons 0", "horizons is 0"),
-        ("train gallop", "Unknown task 'gallop'. Choose from: trot"),
+        ("train gallop", "Unknown task 'gallop'. Choose from: gait-free"),
         ("train trot --gradient soft", "cone, signorini, exact"),
+        ("ablate training --gradients soft", "Unknown gradient 'soft'"),
+        ("train trot --envs 0", "envs is 0"),
+        ("train trot --robot absent.xml", "'absent.xml' is not a file, nor one of: small, large"),
+        ("train trot --robot bad.toml", "bad.toml is not a valid model"),
+        ("train trot --kp 1 2", "kp has 2 values"),
+        ("train trot --engine mujoco", "no derivatives"),
+        ("train --resume", "Say which run"),
+        ("train --resume absent", "absent holds no run"),
+        ("export absent", "absent is not a run folder"),
+        ("replay full --width 7", "must be even"),
         ("train trot --samples 0", "samples is 0"),
         ("train trot --seed -1", "seed is -1"),
         ("train trot --sampels 5", "sampels"),

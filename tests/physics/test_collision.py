@@ -12,6 +12,7 @@ import pytest
 
 import jaxrobot as jr
 from jaxrobot.geometry import Shape, norm
+from jaxrobot.physics.collision.geoms import Geoms
 from tests.physics.models import (
     FLOOR,
     assert_derivative_matches,
@@ -233,3 +234,13 @@ def test_a_flat_height_field_does_not_snag_a_sliding_box():
     assert roll_out(sim, sim.init(qvel=[1.5, 0, 0, 0, 0, 0]), 100).qvel[-1, 0] == pytest.approx(
         1.5 - 0.2 * 9.81 * 0.4, rel=1e-3
     )
+
+
+def test_a_mesh_collides_as_the_hull_that_maxhullvert_leaves():
+    points = np.random.default_rng(0).normal(size=(200, 3))
+    points = " ".join(map(str, (points / np.linalg.norm(points, axis=1)[:, None]).ravel()))
+    model = mujoco.MjModel.from_xml_string(
+        f'''<mujoco><asset><mesh name="ball" vertex="{points}" maxhullvert="8"/></asset>
+        <worldbody><geom type="mesh" mesh="ball"/></worldbody></mujoco>'''
+    )
+    assert Geoms(model, np.array([0]), {}).hulls.vertices.shape == (8, 3)

@@ -87,7 +87,7 @@ def test_text_in_a_report_stays_text(tmp_path):
 def test_only_one_process_resumes_a_run_and_never_with_other_settings(tmp_path):
     with new_run(tmp_path, "test", Config()), pytest.raises(InputError, match="Another process"):
         new_run(tmp_path, "test", Config(), resume=True).__enter__()
-    with pytest.raises(InputError, match="count = 3. A resumed run cannot change it to 1"):
+    with pytest.raises(InputError, match=r"count = 3\. A resumed run cannot change it to 1"):
         new_run(tmp_path, "test", Config(count=1), resume=True).__enter__()
     with new_run(tmp_path, "test", Config(), resume=True) as folder:
         assert folder.path == tmp_path

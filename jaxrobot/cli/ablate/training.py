@@ -9,7 +9,7 @@ import numpy as np
 import tyro
 
 from jaxrobot.cli import output
-from jaxrobot.envs.locomotion import TASKS, Walk, load_quadruped
+from jaxrobot.envs.locomotion import ROBOTS, TASKS, Walk, load_quadruped
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.evaluation import evaluate
 from jaxrobot.evaluation.timing import WorkClock
@@ -21,6 +21,7 @@ from jaxrobot.training.grid import train_grid
 from jaxrobot.training.settings import resolve
 
 _POINTS = 50  # on a curve
+_SHOWN = ("success_rate", "tracking_error", "foot_lift", "slip_share")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,11 +66,15 @@ class Run(NamedTuple):
     training: Training
 
     @property
+    def name(self) -> dict[str, Any]:
+        return {"method": self.method, "relaxation": self.relaxation, "seed": self.seed}
+
+    @property
     def label(self) -> str:
         return f"{self.method}, c = {self.relaxation:g}" if self.relaxation else self.method
 
     def curve(self) -> dict[str, np.ndarray]:
-        """The mean cost of successive groups of updates, and the samples and seconds by their end."""
+        """The mean cost of ever longer groups of updates, against the samples and seconds."""
         log = self.training.log
         ends = np.unique(np.geomspace(1, len(log), _POINTS).round().astype(int))
         costs = np.array([group.mean() for group in np.split(self.training.costs, ends[:-1])])
@@ -79,6 +84,12 @@ class Run(NamedTuple):
 
 def _arms(runs: list[Run]) -> list[list[Run]]:
     return [list(arm) for _, arm in itertools.groupby(runs, lambda run: run.label)]
+
+
+def _columns(records: list[dict[str, Any]]) -> dict[str, np.ndarray]:
+    """A record's scalars repeat down its arrays."""
+    blocks = [np.broadcast_arrays(*map(np.atleast_1d, record.values())) for record in records]
+    return dict(zip(records[0], map(np.concatenate, zip(*blocks, strict=True)), strict=True))
 
 
 def _curves(runs: list[Run], axis: str) -> Section:
@@ -136,49 +147,28 @@ def run(config: Config, out: pathlib.Path | None) -> None:
     policy, ppo_samples = Network(env.action_size), config.ppo_samples
     config = dataclasses.replace(
         config,
+        robot=config.robot if config.robot in ROBOTS else str(pathlib.Path(config.robot).resolve()),
         samples=resolve(env, "bptt", samples=config.samples).samples,
         ppo_samples=resolve(env, "ppo").samples if ppo_samples is None else ppo_samples,
     )
     with new_run(out, "ablate-training", config) as folder, WorkClock() as clock:
-        runs, rows, curves = _train_all(config, env, policy), [], []
+        runs, scores = _train_all(config, env, policy), []
+        folder.write_table("curves", _columns([run.name | run.curve() for run in runs]))
         with output.progress_bar("evaluating", len(runs), "runs") as progress:
-            for done, (method, relaxation, seed, training) in enumerate(runs):
-                result = evaluate(env, policy, training.params, config.episodes, config.seed)
-                name = {"method": method, "relaxation": relaxation, "seed": seed}
-                rows.append(name | {"success_rate": result.success_rate, **result.metrics})
-                curves.append(name | runs[done].curve())
-                progress(done + 1)
-        folder.write_table(
-            "runs", {name: np.array([row[name] for row in rows]) for name in rows[0]}
-        )
-        folder.write_table(
-            "curves",
-            {
-                name: np.concatenate([np.broadcast_to(c[name], c["cost"].shape) for c in curves])
-                for name in curves[0]
-            },
-        )
-        shown, medians = ("success_rate", "tracking_error", "foot_lift", "slip_share"), []
-        for first in range(0, len(runs), config.seeds):
-            arm = rows[first : first + config.seeds]
-            medians.append(
-                {"arm": runs[first].label}
-                | {name: float(np.median([row[name] for row in arm])) for name in shown}
-            )
-        print(
-            f"Medians over {config.seeds} seeds:\n{'':22}"
-            + "".join(f"{name:>16}" for name in shown)
-        )
-        for row in medians:
-            print(f"{row['arm']:22}" + "".join(f"{row[name]:16.3f}" for name in shown))
-        table = Table(
-            "Final policies",
-            "Medians over seeds.",
-            [list(row.values()) for row in medians],
-            list(medians[0]),
-        )
+            for run in runs:
+                result = evaluate(env, policy, run.training.params, config.episodes, config.seed)
+                scores.append(run.name | {"success_rate": result.success_rate, **result.metrics})
+                progress(len(scores))
+        folder.write_table("runs", columns := _columns(scores))
+        medians = np.median([columns[name].reshape(-1, config.seeds) for name in _SHOWN], -1).T
+        rows = [
+            [arm[0].label, *row] for arm, row in zip(_arms(runs), medians.tolist(), strict=True)
+        ]
+        print(f"{'Medians over seeds':22}" + "".join(f"{name:>16}" for name in _SHOWN))
+        for label, *values in rows:
+            print(f"{label:22}" + "".join(f"{value:16.3f}" for value in values))
+        table = Table("Final policies", "Medians over seeds.", rows, ["arm", *_SHOWN])
         results = {"command": "ablate", "study": config.study, "task": config.task, **clock.times()}
         sections = [_curves(runs, "samples"), _curves(runs, "seconds"), table]
-        output.finish(
-            folder, f"Ablation: training {config.task}", results, sections, {"arms": medians}
-        )
+        details = {"arms": [dict(zip(table.header, row, strict=True)) for row in rows]}
+        output.finish(folder, f"Ablation: training {config.task}", results, sections, details)

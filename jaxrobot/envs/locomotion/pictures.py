@@ -22,7 +22,8 @@ def walk(
     model: mujoco.MjModel, qpos: np.ndarray, heights: np.ndarray, command: np.ndarray, dt: float
 ) -> list[Section]:
     forward, sideways, turning = command
-    caption = f"First command: {forward:+.2f} m/s forward, {sideways:+.2f} m/s left, {turning:+.2f} rad/s."
+    speeds = f"{forward:+.2f} m/s forward, {sideways:+.2f} m/s left, {turning:+.2f} rad/s"
+    caption = f"The first command is {speeds}."
     moving = animation("The walk", model, qpos, dt, caption)
     times = dt * np.arange(1, len(qpos) + 1)
 

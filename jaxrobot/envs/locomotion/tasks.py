@@ -1,5 +1,6 @@
 """The locomotion tasks, as data. Lengths, times and speeds are the small robot's."""
 
+import math
 from typing import Any, NamedTuple
 
 
@@ -30,14 +31,14 @@ class Task(NamedTuple):
     learning_rate: float = 0.015
     gradient_clip: float = 0.3
 
-    def recipe(self, algorithm: str, disturbed: bool) -> dict[str, Any]:
-        """The settings that train this task."""
+    def recipe(self, algorithm: str, disturbed: bool, size: float) -> dict[str, Any]:
+        """The settings that train this task. A larger robot's strides take more samples."""
         if algorithm == "ppo":
             return {}
-        effort = 2 if disturbed else 1
+        effort = math.ceil(round(size, 1) ** 2) * (2 if algorithm == "shac" else 1)
         return {
-            "samples": self.samples * effort**2 * (2 if algorithm == "shac" else 1),
-            "envs": 8 * effort,
+            "samples": self.samples * effort * (4 if disturbed else 1),
+            "envs": 16 if disturbed else 8,
             "learning_rate": self.learning_rate,
             "gradient_clip": self.gradient_clip,
         }
@@ -57,6 +58,12 @@ TASKS = {
     "pace": Task((0, 0.5, 0, 0.5), weights=Weights(velocity=10, turning=2), samples=160_000),
     "gait-free": _GAIT_FREE,
     "gait-free-slippery": _GAIT_FREE._replace(friction=0.25),
-    "joystick": Task(_TROT, max_command=(1.5, 0.8, 1.2), command_seconds=5),
+    "joystick": Task(
+        _TROT,
+        max_command=(1.5, 0.8, 1.2),
+        command_seconds=5,
+        stride_seconds=0.3,
+        weights=Weights(velocity=1.7, height=70),
+    ),
     "rough": Task(_TROT, relief=0.05, weights=Weights(velocity=6, turning=1.5), samples=160_000),
 }

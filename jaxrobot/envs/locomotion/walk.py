@@ -96,7 +96,8 @@ class Walk:
         self._fuse()
 
     def _simulator(self, feet_only: bool) -> Simulator:
-        relief = self._ground and (self._ground.heights, self._ground.half[0])
+        ground = self._ground
+        relief = None if ground is None else (ground.heights, ground.half[0])
         model = self.robot.model(
             self.dt / self.substeps, feet_only=feet_only, friction=self.task.friction, relief=relief
         )
@@ -126,7 +127,7 @@ class Walk:
         )
 
     def recipe(self, algorithm: str) -> dict[str, Any]:
-        return self.task.recipe(algorithm, self.disturbed)
+        return self.task.recipe(algorithm, self.disturbed, self.robot.size)
 
     @property
     def normalisation(self) -> np.ndarray:
@@ -154,13 +155,13 @@ class Walk:
             substep, physics.replace(status=jnp.int32(0)), controls, unroll=True
         )
         scored, push = self._fused_score(physics.replace(warm=None), key, packed, action)
-        if self.disturbed:
+        if push is not None:
             physics = physics.replace(qvel=physics.qvel + push)
         return scored.replace(world=World(physics, key, scored.world), status=physics.status)
 
     def targets(self, action: jax.Array) -> jax.Array:
         """The joint targets that an action stands for."""
-        return self.robot.stance + self.action_scale * jnp.asarray(action)
+        return jnp.add(self.robot.stance, self.action_scale * action)
 
     def _steps(self, seconds: float) -> int:
         return round(seconds / self.dt)
@@ -253,9 +254,8 @@ class Walk:
         """Report sections for one episode, whose states are stacked in time."""
         physics, command = states.world.physics, self._unpack(states.world.progress[0]).command
         heights = jax.vmap(fuse(lambda physics: self._read(physics).foot_heights))(physics)
-        return pictures.walk(
-            self.sim.model, *jax.device_get((physics.qpos, heights, command)), self.dt
-        )
+        qpos, heights, command = jax.device_get((physics.qpos, heights, command))
+        return pictures.walk(self.sim.model, qpos, heights, command, self.dt)
 
     def film(self, states: EnvState, width: int, height: int) -> Iterator[np.ndarray]:
         qpos = np.asarray(states.world.physics.qpos)

@@ -28,6 +28,15 @@ class Kind(NamedTuple):
     geom: int = -1
 
 
+def hull_vertices(model: mujoco.MjModel, mesh: int) -> np.ndarray:
+    """Those of MuJoCo's own hull, which obeys `maxhullvert`, or all if it has made none."""
+    vertices = model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]].astype(float)
+    if model.mesh_graphadr[mesh] < 0:
+        return vertices
+    graph = model.mesh_graph[model.mesh_graphadr[mesh] :]  # two counts, then edges, then vertices
+    return vertices[np.sort(graph[2 + graph[0] :][: graph[0]])]
+
+
 class Geoms:
     """Tables with a row for each geom. Only the rows of `used` geoms are checked and filled."""
 
@@ -85,10 +94,7 @@ class Geoms:
             return None
         model = self.model
         meshes, which = np.unique(model.geom_dataid[geoms], return_inverse=True)
-        vertices = [
-            model.mesh_vert[model.mesh_vertadr[m] :][: model.mesh_vertnum[m]] for m in meshes
-        ]
-        hulls = Hulls.of([points.astype(float) for points in vertices])
+        hulls = Hulls.of([hull_vertices(model, mesh) for mesh in meshes])
         self.ranges[geoms] = hulls.ranges[which]
         return hulls
 

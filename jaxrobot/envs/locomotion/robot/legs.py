@@ -9,6 +9,7 @@ import mujoco
 import numpy as np
 
 from jaxrobot.errors import InputError, check_choice
+from jaxrobot.physics.collision.geoms import hull_vertices
 
 Geom = mujoco.mjtGeom
 _STANDING_DEPTH = 0.68  # of a leg's length
@@ -56,8 +57,7 @@ def _ends(model: mujoco.MjModel, geom: int) -> tuple[np.ndarray, float]:
     if kind == Geom.mjGEOM_SPHERE:
         return np.zeros((1, 3)), 1.5 * size[0]  # it wins over a shin that ends inside it
     if kind == Geom.mjGEOM_MESH:
-        mesh = model.geom_dataid[geom]
-        return model.mesh_vert[model.mesh_vertadr[mesh] :][: model.mesh_vertnum[mesh]], 0
+        return hull_vertices(model, model.geom_dataid[geom]), 0
     if kind in (Geom.mjGEOM_CAPSULE, Geom.mjGEOM_CYLINDER):
         return np.outer([-1, 1], [0, 0, size[1]]), size[0] * (kind == Geom.mjGEOM_CAPSULE)
     return np.vstack([np.diag(size), -np.diag(size)]), 0
@@ -101,14 +101,14 @@ def find_legs(model: mujoco.MjModel, feet: Sequence[str]) -> list[Leg]:
     alike = [group for group in limbs.values() if len(group) == 4]
     if len(alike) != 1:
         raise InputError(
-            f"The feet cannot be inferred: {sum(map(len, limbs.values()))} limbs end in a shape that"
-            " collides. Name the four feet's geoms or bodies with `feet` (--feet)."
+            f"The feet cannot be inferred: {sum(map(len, limbs.values()))} limbs end in a shape"
+            " that collides. Name the four feet's geoms or bodies with `feet` (--feet)."
         )
     return [_leg(model, data, geoms) for geoms in alike[0]]
 
 
 def _named_geoms(model: mujoco.MjModel, name: str, collides: np.ndarray) -> list[int]:
-    geoms = np.flatnonzero(collides & (model.geom_bodyid > 0))
+    geoms = np.flatnonzero(collides & (model.geom_bodyid > 0)).tolist()
     named: dict[str, list[int]] = {}
     for geom in geoms:
         named.setdefault(model.body(model.geom_bodyid[geom]).name, []).append(geom)

@@ -88,7 +88,7 @@ class Quadruped:
         return spec.compile()
 
     def save(self, path: pathlib.Path) -> None:
-        """Write an .mjz archive with its meshes, servos and stance, which loads as the same robot."""
+        """Write an .mjz archive with its meshes, servos and stance. It loads as this robot."""
         spec = self._driven(motors=False)
         for name in self.tips:
             spec.delete(spec.site(name))
