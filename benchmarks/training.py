@@ -66,7 +66,7 @@ class _Reached(Exception):
 
 
 def _first_reached(env: Walk, algorithm: str, seed: int) -> tuple[float, int]:
-    """The clock stops while the policy is evaluated, after every 16,000 samples or 5% of the time."""
+    """The clock stops while the policy is evaluated: after a chunk, if 5% more time has passed."""
     last, reached = 0.0, (np.inf, 0)
 
     def watch(run: Training) -> None:
@@ -96,7 +96,7 @@ def _race(count: int) -> None:
         seconds, samples = np.transpose([_first_reached(env, algorithm, seed) for seed in chosen])
         medians.append(np.median(seconds))
         print(
-            f"{algorithm + note:24}{medians[-1]:6.2f} s ({seconds.min():.2f} to {seconds.max():.2f}),"
+            f"{algorithm + note:24}{medians[-1]:6.2f} s ({min(seconds):.2f} to {max(seconds):.2f}),"
             f" {np.median(samples):,.0f} samples, {medians[-1] / medians[0]:.1f}× bptt's time",
             flush=True,
         )
@@ -110,9 +110,7 @@ def race(count: int = 5) -> None:
 def _throughput(envs: int) -> None:
     run = jr.train(jr.envs.make("trot"), envs=envs, samples=max(100_000, 60 * envs))
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(
-        f"{envs:6} envs: {run.samples / run.run_seconds:8,.0f} samples/s, {megabytes:.0f} MB at peak"
-    )
+    print(f"{envs:6} envs: {run.samples / run.run_seconds:8,.0f} samples/s, {megabytes:.0f} MB")
 
 
 def scaling(envs: tuple[int, ...] = (1, 8, 256, 16_384)) -> None:

@@ -68,10 +68,6 @@ def load_model(source: ModelSource) -> mujoco.MjModel:
     return model
 
 
-def parameter(model: mujoco.MjModel, name: str) -> np.ndarray:
-    return getattr(model.opt if name == "gravity" else model, name)
-
-
 def describe(model: mujoco.MjModel, kind: str, index: int) -> str:
     """Such as "geom 'foot'", or "geom 7" for one without a name."""
     if kind == "dof":

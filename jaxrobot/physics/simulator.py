@@ -18,7 +18,7 @@ from jaxrobot.physics.collision import Collision
 from jaxrobot.physics.dynamics import Dynamics
 from jaxrobot.physics.hard import HardEngine
 from jaxrobot.physics.host import HostEngine
-from jaxrobot.physics.model import ModelSource, load_model, parameter
+from jaxrobot.physics.model import ModelSource, load_model
 from jaxrobot.physics.queries import Contacts, Frames
 from jaxrobot.physics.soft import SoftEngine
 from jaxrobot.physics.state import Inputs, State, status_of
@@ -145,7 +145,8 @@ class Simulator:
         model, checked = self.model, {}
         for name, value in (params or {}).items():
             check_choice("parameter", name, PARAMETERS)
-            checked[name] = self._array(name, value, parameter(model, name).shape)
+            shape = getattr(model.opt if name == "gravity" else model, name).shape
+            checked[name] = self._array(name, value, shape)
         shapes = {"qfrc_applied": (model.nv,), "xfrc_applied": (model.nbody, 6)}
         forces = {
             k: self._array(k, value, shapes[k]) for k, value in forces.items() if value is not None

@@ -28,7 +28,7 @@ def test_a_task_scales_with_the_robot():
     small, large = (jr.envs.make("joystick", robot=name) for name in ("small", "large"))
     assert small.max_command.tolist() == [1.5, 0.8, 1.2]
     np.testing.assert_allclose(large.max_command / small.max_command, [1.32, 1.32, 1 / 1.32], 0.01)
-    assert (small.stride_steps, large.stride_steps) == (14, 18)
+    assert (small.stride_steps, large.stride_steps) == (12, 16)
 
 
 def test_the_ground_that_is_scored_is_the_ground_that_c_mujoco_sees():

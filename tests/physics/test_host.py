@@ -27,6 +27,7 @@ def test_each_lane_equals_c_mujoco_with_its_own_parameters():
     for lane in range(2):
         model = mujoco.MjModel.from_xml_path(str(QUADRUPED))
         model.body_mass, data = masses[lane], mujoco.MjData(model)
+        mujoco.mj_setConst(model, data)
         data.qpos, data.ctrl, data.xfrc_applied = home.qpos, controls[lane], push
         mujoco.mj_step(model, data, 30)
         np.testing.assert_allclose(states.qpos[lane], data.qpos, atol=1e-4)
