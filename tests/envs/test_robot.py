@@ -99,6 +99,16 @@ def test_scenery_and_a_keyframe_that_lies_down_are_passed_over(tmp_path):
     assert_stands(robot)
 
 
+def test_links_that_overlap_when_standing_do_not_collide(tmp_path, caplog):
+    bulky = '<geom type="box" size="0.2 0.15 0.05" contype="2" conaffinity="2"/><freejoint/>'
+    text = SMALL.replace("<freejoint/>", bulky).replace(
+        '<geom class="thigh"/>', '<geom class="thigh" contype="2"/>'
+    )
+    assert_stands(robot := load_quadruped(written(tmp_path, text)))
+    assert robot.model().nexclude == 4
+    assert "'trunk' and 'FR_thigh' overlap" in caplog.text
+
+
 def test_overrides_reach_the_model_and_a_saved_robot_is_the_same(tmp_path):
     robot = load_quadruped(
         feet=["RL", "FR_calf", "FL", "RR"], stance=[0, 0.7, -1.4] * 4, kp=50, kd=[1, 2, 3] * 4

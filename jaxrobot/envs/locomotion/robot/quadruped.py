@@ -235,6 +235,7 @@ def _infer(
         body = model.geom_bodyid[leg.foot]
         place = (leg.tip_position(data) - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
         spec.body(model.body(body).name).add_site(name=name, pos=place)
+    scene.exclude_overlaps(spec, model, data)
     for element in (*spec.keys, *spec.actuators):
         spec.delete(element)
     return robot

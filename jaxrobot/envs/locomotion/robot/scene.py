@@ -1,10 +1,13 @@
 """Put a model file's robot, alone and free, on a level floor."""
 
+import logging
+
 import mujoco
 import numpy as np
 
 from jaxrobot.errors import InputError
 
+_log = logging.getLogger("jaxrobot")
 Geom = mujoco.mjtGeom
 _ALL_BITS = 2**31 - 1
 
@@ -45,6 +48,16 @@ def remove_pairs(spec: mujoco.MjSpec, geoms: set[str]) -> None:
     for pair in spec.pairs:
         if {pair.geomname1, pair.geomname2} & geoms:
             spec.delete(pair)
+
+
+def exclude_overlaps(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData) -> None:
+    """Links whose shapes overlap in this pose are drawn too large to be meant to collide."""
+    mujoco.mj_collision(model, data)
+    overlapping = model.geom_bodyid[data.contact.geom[data.contact.dist < 0]]
+    for bodies in np.unique(np.sort(overlapping[overlapping.all(1)]), axis=0):
+        first, second = (model.body(body).name for body in bodies)
+        spec.add_exclude(bodyname1=first, bodyname2=second)
+        _log.warning(f"{first!r} and {second!r} overlap when standing, so they will not collide.")
 
 
 def add_relief(spec: mujoco.MjSpec, floor: str, heights: np.ndarray, half_width: float) -> None:
