@@ -18,7 +18,7 @@ from jaxrobot.runs import Section, Table, new_run, plot
 from jaxrobot.solvers import GRADIENTS
 from jaxrobot.training import Training, train
 from jaxrobot.training.grid import train_grid
-from jaxrobot.training.settings import resolve
+from jaxrobot.training.settings import Settings, resolve
 
 _POINTS = 50  # on a curve
 _SHOWN = ("success_rate", "tracking_error", "foot_lift", "slip_share")
@@ -42,6 +42,8 @@ class Config:
     """The relaxations to compare. The exact gradient has none."""
     samples: int | None = None
     """For each run of BPTT. By default, the task's own."""
+    envs: int | None = None
+    """Likewise."""
     ppo_samples: int | None = None
     """For each run of PPO, or 0 to leave it out. By default, the task's own."""
     episodes: int = 256
@@ -114,9 +116,8 @@ def _curves(runs: list[Run], axis: str) -> Section:
     return plot(f"Cost against {axis}", draw, caption, 4)
 
 
-def _train_all(config: Config, env: Walk, policy: Network) -> list[Run]:
+def _train_all(config: Config, env: Walk, policy: Network, settings: Settings) -> list[Run]:
     seeds, runs = range(config.seed, config.seed + config.seeds), []
-    settings = resolve(env, "bptt", samples=config.samples)
     for gradient in dict.fromkeys(config.gradients):
         amounts = [0.0] if gradient == "exact" else dict.fromkeys(config.relaxations)
         grid = list(itertools.product(amounts, seeds))
@@ -145,14 +146,16 @@ def _train_all(config: Config, env: Walk, policy: Network) -> list[Run]:
 def run(config: Config, out: pathlib.Path | None) -> None:
     env = Walk(TASKS[config.task], robot=load_quadruped(config.robot))
     policy, ppo_samples = Network(env.action_size), config.ppo_samples
+    settings = resolve(env, "bptt", samples=config.samples, envs=config.envs)
     config = dataclasses.replace(
         config,
         robot=config.robot if config.robot in ROBOTS else str(pathlib.Path(config.robot).resolve()),
-        samples=resolve(env, "bptt", samples=config.samples).samples,
+        samples=settings.samples,
+        envs=settings.envs,
         ppo_samples=resolve(env, "ppo").samples if ppo_samples is None else ppo_samples,
     )
     with new_run(out, "ablate-training", config) as folder, WorkClock() as clock:
-        runs, scores = _train_all(config, env, policy), []
+        runs, scores = _train_all(config, env, policy, settings), []
         folder.write_table("curves", _columns([run.name | run.curve() for run in runs]))
         with output.progress_bar("evaluating", len(runs), "runs") as progress:
             for run in runs:
