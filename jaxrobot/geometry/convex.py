@@ -1,70 +1,18 @@
 """Convex solids: their extreme points and their faces."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.spatial
 from flax import struct
 
 from jaxrobot.geometry import fields
+from jaxrobot.geometry.hulls import Hulls, best_in
 from jaxrobot.geometry.vectors import normalise
 
 _SQUARE = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 _UPRIGHT = 1e-4  # a smaller tilt does not decide which way a cylinder's rim points
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Hulls:
-    """The convex hulls of several meshes, end to end."""
-
-    vertices: np.ndarray  # (vertices, 3)
-    planes: np.ndarray  # (faces, 4): the outward normal, and the signed distance of the origin
-    quads: np.ndarray  # (faces, 4, 3): four corners that span most of each face
-    ranges: np.ndarray  # (meshes, 2, 2): where each one's vertices and faces start and end
-
-    @classmethod
-    def of(cls, meshes: Sequence[np.ndarray]) -> "Hulls":
-        vertices: list[np.ndarray] = []
-        planes: list[np.ndarray] = []
-        quads, ranges = [], []
-        for points in meshes:
-            hull, starts = scipy.spatial.ConvexHull(points), (len(vertices), len(planes))
-            scale = np.array([1, 1, 1, np.abs(points).max()])
-            coplanar = scipy.spatial.KDTree(hull.equations / scale)
-            groups = coplanar.query_ball_point(coplanar.data, 1e-4, return_sorted=True)
-            for group in dict.fromkeys(map(tuple, groups)):
-                planes.append(hull.equations[group[0]])
-                quads.append(_quad(points[np.unique(hull.simplices[list(group)])], planes[-1][:3]))
-            vertices += list(points[hull.vertices])
-            ranges.append(list(zip(starts, (len(vertices), len(planes)), strict=True)))
-        return cls(
-            np.array(vertices), np.array(planes), np.array(quads), np.array(ranges, np.int32)
-        )
-
-
-def _quad(points: np.ndarray, normal: np.ndarray) -> np.ndarray:
-    """The ends of a long diagonal, and the furthest corner on each side of it."""
-    first = points[np.argmax(np.sum((points - points.mean(0)) ** 2, 1))]
-    third = points[np.argmax(np.sum((points - first) ** 2, 1))]
-    side = np.cross(third - first, points - first) @ normal
-    return np.array([first, points[side.argmin()], third, points[side.argmax()]])
-
-
-def _best_row(
-    table: np.ndarray, span: jax.Array, score: Callable[[jax.Array], jax.Array]
-) -> jax.Array:
-    """The number of the row in `span` with the highest score."""
-    rows = jnp.asarray(table, float)
-
-    def better(number: jax.Array, best: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        value = score(rows[number])
-        return jnp.maximum(value, best[0]), jnp.where(value > best[0], number, best[1])
-
-    return jax.lax.fori_loop(span[0], span[1], better, (jnp.array(-jnp.inf, float), span[0]))[1]
 
 
 class Face(NamedTuple):
@@ -107,7 +55,7 @@ class Convex(struct.PyTreeNode):
         point += self.disc * jnp.append(normalise(local[:2]), 0)
         if self.hulls:
             fixed = jax.lax.stop_gradient(local)
-            number = _best_row(self.hulls.vertices, self.ranges[0], lambda vertex: vertex @ fixed)
+            number = self.hulls.vertex_skeleton.furthest(self.ranges[0], fixed)
             point = jnp.where(self._is_mesh, jnp.asarray(self.hulls.vertices, float)[number], point)
         return self.to_outer(point)
 
@@ -137,7 +85,7 @@ class Convex(struct.PyTreeNode):
         normal, is_flat = jnp.where(on_cap, signs * np.array([0, 0, 1]), normal), on_cap | ~is_round
         if self.hulls:
             fixed = jax.lax.stop_gradient(local)
-            number = _best_row(self.hulls.planes, self.ranges[1], lambda plane: plane[:3] @ fixed)
+            number = self.hulls.normal_skeleton.furthest(self.ranges[1], fixed)
             corners = jnp.where(
                 self._is_mesh, jnp.asarray(self.hulls.quads, float)[number], corners
             )
@@ -152,8 +100,8 @@ class Convex(struct.PyTreeNode):
         distance, normal = fields.primitive(self.half, self.disc, self.rounding, point)
         if self.hulls:
             fixed = jnp.append(jax.lax.stop_gradient(point), 1)
-            number = _best_row(self.hulls.planes, self.ranges[1], lambda plane: plane @ fixed)
-            plane = jnp.asarray(self.hulls.planes, float)[number]
+            planes = jnp.asarray(self.hulls.planes, float)
+            plane = planes[best_in(self.ranges[1], lambda number: planes[number] @ fixed)[1]]
             distance = jnp.where(self._is_mesh, plane[:3] @ point + plane[3], distance)
             normal = jnp.where(self._is_mesh, plane[:3], normal)
         return distance, normal

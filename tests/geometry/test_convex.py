@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 
 import jaxrobot as jr
 from jaxrobot.geometry import fields, manifold
-from jaxrobot.geometry.convex import Convex, Hulls
+from jaxrobot.geometry.convex import Convex
+from jaxrobot.geometry.hulls import Hulls
 from jaxrobot.geometry.simplex import nearest_in_triangle
 
 VERTICES = np.random.default_rng(0).normal(0, 0.06, (14, 3))
@@ -121,3 +122,19 @@ def test_a_field_leads_to_the_surface_along_its_gradient(name):
         jax.jit(jax.vmap(field))(points - distance[:, None] * normal)[0], 0, atol=1e-6
     )
     assert np.isfinite(jax.jit(jax.jacrev(field))(jnp.zeros(3))[1]).all()
+
+
+def test_the_walk_over_a_hull_ends_at_its_furthest_vertex_and_face():
+    rng, angles = np.random.default_rng(0), np.linspace(0, 2 * np.pi, 300, endpoint=False)
+    ball = rng.normal(size=(1000, 3))
+    blade = ball / np.linalg.norm(ball, axis=1)[:, None] * [1, 0.1, 0.01]
+    blade = np.vstack([blade, blade + rng.normal(0, 1e-8, blade.shape)])  # as unmerged meshes have
+    drum = np.array([[np.cos(a), np.sin(a), z] for a in angles for z in (-3, 3)])
+    hulls = Hulls.of([blade, drum, VERTICES])
+    directions = np.vstack([np.eye(3), -np.eye(3), rng.normal(size=(2000, 3))])
+    for column, skeleton in enumerate([hulls.vertex_skeleton, hulls.normal_skeleton]):
+        furthest = jax.vmap(jr.fuse(skeleton.furthest), (None, 0))
+        for start, end in hulls.ranges[:, column]:
+            found = skeleton.points[furthest(jnp.array([start, end]), directions)]
+            best = (directions @ skeleton.points[start:end].T).max(1)
+            np.testing.assert_allclose(np.sum(found * directions, 1), best, atol=1e-5)

@@ -39,9 +39,10 @@ def _enclosing_sphere(geoms: Geoms, members: np.ndarray) -> np.ndarray:
 
 def _enclosing_rods(geoms: Geoms) -> np.ndarray:
     """For each geom, a capsule along its longest axis: half of that axis, and the radius."""
-    longest, rows = geoms.half.argmax(1), np.arange(len(geoms.half))
-    length = geoms.half[rows, longest]
-    girth = np.sqrt(np.sum(geoms.half**2, 1) - length**2) + geoms.disc + geoms.rounding
+    half = geoms.half + geoms.mesh_half
+    longest, rows = half.argmax(1), np.arange(len(half))
+    length = half[rows, longest]
+    girth = np.sqrt(np.sum(half**2, 1) - length**2) + geoms.disc + geoms.rounding
     radius = np.where(length > 0, girth, geoms.bound)
     return np.column_stack([geoms.rotation[rows, :, longest] * length[:, None], radius])
 

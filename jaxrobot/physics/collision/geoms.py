@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from jaxrobot.errors import InputError, check_choice, check_positive, check_shape
 from jaxrobot.geometry import Shape, fields
-from jaxrobot.geometry.convex import Convex, Hulls
+from jaxrobot.geometry.convex import Convex
+from jaxrobot.geometry.hulls import Hulls
 from jaxrobot.geometry.terrain import HeightField
 from jaxrobot.physics.model import describe
 
@@ -57,6 +58,7 @@ class Geoms:
             *np.zeros((2, model.ngeom)),
         )
         self.bound, self.ranges = model.geom_rbound.copy(), np.zeros((model.ngeom, 2, 2), np.int32)
+        self.mesh_half = np.zeros((model.ngeom, 3))  # of a box around the hull
         for geom, kind in self.kinds.items():
             self._fill(geom, kind.name, model.geom_size[geom])
         self.hulls = self._hulls([geom for geom, kind in self.kinds.items() if kind.name == "mesh"])
@@ -94,7 +96,9 @@ class Geoms:
             return None
         model = self.model
         meshes, which = np.unique(model.geom_dataid[geoms], return_inverse=True)
-        hulls = Hulls.of([hull_vertices(model, mesh) for mesh in meshes])
+        vertices = [hull_vertices(model, mesh) for mesh in meshes]
+        hulls = Hulls.of(vertices)
+        self.mesh_half[geoms] = np.array([np.abs(points).max(0) for points in vertices])[which]
         self.ranges[geoms] = hulls.ranges[which]
         return hulls
 
