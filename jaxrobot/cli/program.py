@@ -41,7 +41,8 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
 
 def _stopped_run(out: pathlib.Path | None, resumed: str) -> pathlib.Path:
     """The folder of `--resume RUN`, or of `--out RUN --resume`, which may not have begun yet."""
-    if resumed and not (pathlib.Path(resumed) / "config.toml").is_file():
+    file = pathlib.Path(resumed) / "config.toml"
+    if resumed and not (file.is_file() and file.stat().st_size):
         raise InputError(f"{resumed} holds no run to resume.")
     if not resumed and out is None:
         raise InputError("Say which run to resume: --resume RUN.")

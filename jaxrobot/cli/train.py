@@ -19,7 +19,7 @@ from jaxrobot.envs.locomotion import ROBOTS, Quadruped, load_quadruped
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.physics import DEFAULT_RELAXATION, ENGINES
 from jaxrobot.policies import Network
-from jaxrobot.runs import RunFolder, Section, new_run, plot, read_config, read_summary
+from jaxrobot.runs import RunFolder, Section, checkpoints, new_run, plot, read_config, read_summary
 from jaxrobot.solvers import GRADIENTS
 from jaxrobot.training import ALGORITHMS, Training, train
 from jaxrobot.training.settings import resolve
@@ -164,7 +164,7 @@ def read(file: pathlib.Path) -> Config:
 
 
 def resume(config: Config, out: pathlib.Path) -> None:
-    if (out / "report.html").exists():
+    if (out / "report.html").exists() and checkpoints.is_latest_intact(out):
         print(f"The run in {out} is already finished.")
     else:
         run(config, out, is_resumed=True)

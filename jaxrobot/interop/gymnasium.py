@@ -5,11 +5,12 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from gymnasium import spaces, vector
+from gymnasium import register, spaces, vector
 from gymnasium.error import ResetNeeded
 from jax.flatten_util import ravel_pytree
 
-from jaxrobot.envs import Env, EnvState
+from jaxrobot.envs import Env, EnvState, make
+from jaxrobot.envs.locomotion import TASKS
 from jaxrobot.errors import InputError, check_positive, check_shape
 from jaxrobot.evaluation import rollout
 from jaxrobot.trees import finite_or_zero
@@ -92,3 +93,11 @@ def _outcome(state: EnvState) -> Any:
         jnp.logical_or(state.truncated, diverged),
         infos,
     )
+
+
+def _make(task: str, num_envs: int = 1, **options: Any) -> VectorEnv:
+    return VectorEnv(make(task, **options), num_envs)
+
+
+for _name in TASKS:
+    register(f"jaxrobot/{_name}-v0", vector_entry_point=_make, kwargs={"task": _name})

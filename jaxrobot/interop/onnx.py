@@ -66,7 +66,7 @@ def describe(env: Walk) -> dict[str, Any]:
         "torque": "clip(kp * (joint_targets - joint_angles) - kd * joint_speeds, ±torque_limit)",
         "kp": robot.kp.tolist(),
         "kd": robot.kd.tolist(),
-        "joint_damping": env.sim.model.dof_damping[robot.qvel_index].tolist(),
+        "joint_damping": robot.damping.tolist(),
         "torque_limit": [
             limit if limit < np.inf else None for limit in robot.torque_limit.tolist()
         ],

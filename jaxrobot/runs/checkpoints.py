@@ -56,7 +56,6 @@ def save(
     partial = final.with_name(".partial")
     shutil.rmtree(partial, ignore_errors=True)
     with ocp.StandardCheckpointer() as checkpointer:
-        # Orbax takes no bare array.
         checkpointer.save(partial / "params", _boxed(params))
     np.savez(partial / _LEARNER, *map(_raw, jax.tree.leaves(state.learner)), log=state.log)
     (partial / _MANIFEST).write_text(
@@ -74,6 +73,7 @@ def save(
 
 
 def _boxed(params: Any) -> Any:
+    """Orbax takes no bare array."""
     return params if isinstance(params, Mapping) else {"params": params}
 
 
@@ -100,6 +100,10 @@ def _intact(run: pathlib.Path) -> Iterator[tuple[pathlib.Path, Any]]:
             )
         else:
             yield checkpoint, purpose
+
+
+def is_latest_intact(run: pathlib.Path) -> bool:
+    return any(checkpoint == _newest_first(run)[0] for checkpoint, _ in _intact(run))
 
 
 def resume(run: pathlib.Path, purpose: Mapping[str, Any], like: Any) -> Resumable | None:

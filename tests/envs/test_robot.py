@@ -109,6 +109,19 @@ def test_links_that_overlap_when_standing_do_not_collide(tmp_path, caplog):
     assert "'trunk' and 'FR_thigh' overlap" in caplog.text
 
 
+def test_stiff_servos_get_shorter_steps():
+    def shaking(substeps):
+        model = robot.model(0.025 / substeps)
+        data = mujoco.MjData(model)
+        mujoco.mj_resetDataKeyframe(model, data, 0)
+        mujoco.mj_step(model, data, 80 * substeps)
+        return np.abs(data.qvel).max()
+
+    robot = load_quadruped(kp=3000)
+    assert shaking(robot.substeps(0.025, 4)) < 0.05 < 0.5 < shaking(4)
+    assert load_quadruped().substeps(0.025, 4) == 4
+
+
 def test_overrides_reach_the_model_and_a_saved_robot_is_the_same(tmp_path):
     robot = load_quadruped(
         feet=["RL", "FR_calf", "FL", "RR"], stance=[0, 0.7, -1.4] * 4, kp=50, kd=[1, 2, 3] * 4
@@ -131,10 +144,11 @@ def test_overrides_reach_the_model_and_a_saved_robot_is_the_same(tmp_path):
         (SMALL, {"stance": [0, 0.9, -1.8] * 3 + [0, 0, 0]}, "not level"),
         (SMALL, {"kp": [1, 2]}, "kp has 2 values.*12 joints"),
         (SMALL, {"kd": -1}, "kd is"),
+        (SMALL.replace('contype="1"', ""), {}, "'FR' cannot touch the floor"),
         (SMALL[:500], {}, "not a valid model"),
         ("<mujoco/>", {}, "no joints"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_what_cannot_be_inferred_is_asked_for_by_name(text, options, message, tmp_path):
     with pytest.raises(jr.InputError, match=f"로봇 파일.xml.*{message}"):

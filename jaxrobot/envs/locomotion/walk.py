@@ -85,7 +85,7 @@ class Walk:
         self.robot = robot if isinstance(robot, Quadruped) else load_quadruped(robot)
         self.action_size, tempo = len(self.robot.joints), self.robot.tempo
         self.layout = channels(self.robot, task.phases is not None, robust)
-        self.substeps = 10 if engine == "mujoco" else 4
+        self.substeps = self.robot.substeps(self.dt, 10 if engine == "mujoco" else 4)
         self.stride_steps = 2 * self._steps(task.stride_seconds * tempo / 2)
         self.max_command = np.multiply(task.max_command, [tempo, tempo, 1 / tempo])
         self._ground = rough_ground(task.relief, self.robot.size) if task.relief else None

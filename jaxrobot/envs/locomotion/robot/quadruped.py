@@ -39,8 +39,10 @@ class Quadruped:
     qpos: np.ndarray  # standing
     height: float  # of the hips, when standing
     kp: np.ndarray
-    kd: np.ndarray  # in addition to the joints' own damping
+    kd: np.ndarray
     torque_limit: np.ndarray
+    damping: np.ndarray  # the joints' own
+    inertia: np.ndarray  # the mass matrix, when standing
 
     @property
     def tips(self) -> list[str]:
@@ -86,6 +88,17 @@ class Quadruped:
         if relief is not None:
             scene.add_relief(spec, self.floor, *relief)
         return spec.compile()
+
+    def substeps(self, period: float, least: int) -> int:
+        """Enough physics steps in a period for the servos, whose stiffness is explicit."""
+        for count in least * 2 ** np.arange(6):
+            timestep, diagonal = period / count, (self.qvel_index,) * 2
+            inertia = self.inertia.copy()
+            inertia[diagonal] += timestep * (self.kd + self.damping)
+            response = np.linalg.inv(inertia)[np.ix_(*diagonal)] * self.kp
+            if timestep**2 * np.linalg.eigvals(response).real.max() < 1:
+                return int(count)
+        raise InputError(f"kp is up to {self.kp.max():g}, which is too stiff to simulate.")
 
     def save(self, path: pathlib.Path) -> None:
         """Write an .mjz archive with its meshes, servos and stance. It loads as this robot."""
@@ -197,6 +210,12 @@ def _depth(model: mujoco.MjModel, data: mujoco.MjData, floor: str, legs: Sequenc
     return -min(distances)
 
 
+def _inertia(model: mujoco.MjModel, data: mujoco.MjData) -> np.ndarray:
+    mujoco.mj_makeM(model, data)
+    mujoco.mj_fullM(model, data, inertia := np.zeros((model.nv, model.nv)))
+    return inertia
+
+
 def _infer(
     spec: mujoco.MjSpec, feet: Sequence[str], stance: Values, kp: Values, kd: Values
 ) -> Quadruped:
@@ -230,11 +249,21 @@ def _infer(
         _override("kp", kp, own_kp, 1e-6),
         _override("kd", kd, own_kd, 0),
         _torque_limits(model, joints),
+        model.dof_damping[model.jnt_dofadr[joints]],
+        _inertia(model, data),
     )
     for name, leg in zip(robot.tips, legs, strict=True):
         body = model.geom_bodyid[leg.foot]
         place = (leg.tip_position(data) - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
         spec.body(model.body(body).name).add_site(name=name, pos=place)
+    mujoco.mj_collision(model, data)  # with its trunk at the origin, its feet are below the floor
+    for leg in legs:
+        if (
+            not (np.sort(data.contact.geom) == sorted([model.geom(floor.name).id, leg.foot]))
+            .all(1)
+            .any()
+        ):
+            raise InputError(f"The foot {model.geom(leg.foot).name!r} cannot touch the floor.")
     scene.exclude_overlaps(spec, model, data)
     for element in (*spec.keys, *spec.actuators):
         spec.delete(element)

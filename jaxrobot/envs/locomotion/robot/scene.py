@@ -21,7 +21,11 @@ def isolate(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
     for sensor in spec.sensors:
         spec.delete(sensor)
     grounds = [g for g in world.geoms if g.type in (Geom.mjGEOM_PLANE, Geom.mjGEOM_HFIELD)]
-    floor = grounds[0] if grounds else world.add_geom(contype=_ALL_BITS, conaffinity=_ALL_BITS)
+    floor = (
+        grounds[0]
+        if grounds
+        else world.add_geom(contype=_ALL_BITS, conaffinity=_ALL_BITS, condim=3)
+    )
     floor.type, floor.hfieldname, floor.size = Geom.mjGEOM_PLANE, "", [0, 0, 1]
     floor.pos, floor.quat = [0, 0, 0], [1, 0, 0, 0]
     floor.alt.type = mujoco.mjtOrientation.mjORIENTATION_QUAT
@@ -51,8 +55,7 @@ def remove_pairs(spec: mujoco.MjSpec, geoms: set[str]) -> None:
 
 
 def exclude_overlaps(spec: mujoco.MjSpec, model: mujoco.MjModel, data: mujoco.MjData) -> None:
-    """Links whose shapes overlap in this pose are drawn too large to be meant to collide."""
-    mujoco.mj_collision(model, data)
+    """Links whose shapes overlap in `data` are drawn too large to be meant to collide."""
     overlapping = model.geom_bodyid[data.contact.geom[data.contact.dist < 0]]
     for bodies in np.unique(np.sort(overlapping[overlapping.all(1)]), axis=0):
         first, second = (model.body(body).name for body in bodies)
