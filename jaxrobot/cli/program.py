@@ -35,7 +35,8 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
     leading = [word for word in arguments[:1] if not word.startswith("-")]
     named = [*leading, *(word for word in arguments if word in studies)]
     name = named[0] if named else file and read_toml(file).get("study")
-    check_choice("study", name := str(name or next(iter(studies))), studies)
+    name = str(name or next(iter(studies)))
+    check_choice("study", name, studies)
     return studies[name]
 
 

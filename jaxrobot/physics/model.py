@@ -45,7 +45,12 @@ def _reading(path: str | os.PathLike[str]) -> Iterator[str]:
 def load_spec(path: str | os.PathLike[str]) -> mujoco.MjSpec:
     """The model in a file, to be edited before it is compiled."""
     with _reading(path) as name:
-        return mujoco.MjSpec.from_file(name)
+        given = pathlib.Path(name)
+        if given.suffix.islower():
+            return mujoco.MjSpec.from_file(name)
+        # MuJoCo picks a reader by the suffix, in lower case only.
+        known = os.fspath(given.with_suffix(given.suffix.lower() or ".xml"))
+        return mujoco.MjSpec.from_file(known, {known: given.read_bytes()})
 
 
 def load_model(source: ModelSource) -> mujoco.MjModel:

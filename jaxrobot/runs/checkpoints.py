@@ -59,7 +59,9 @@ def save(
         checkpointer.save(partial / "params", _boxed(params))
     np.savez(partial / _LEARNER, *map(_raw, jax.tree.leaves(state.learner)), log=state.log)
     (partial / _MANIFEST).write_text(
-        json.dumps({"training": purpose, "sha256": _digests(partial)}, indent=1)
+        json.dumps(
+            {"training": purpose, "sha256": _digests(partial)}, indent=1, default=np.generic.item
+        )
     )
     for path in filter(pathlib.Path.is_file, partial.rglob("*")):
         with path.open("rb+") as file:

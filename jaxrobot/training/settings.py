@@ -12,7 +12,7 @@ from jaxrobot.errors import check_choice, check_positive
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "bptt": {"samples": 100_000, "envs": 1, "horizon": 20, "learning_rate": 3e-3},
     "shac": {"samples": 100_000, "envs": 8, "horizon": 20, "learning_rate": 3e-3},
-    "ppo": {"samples": 3_000_000, "envs": 128, "horizon": 20, "learning_rate": 1e-3},
+    "ppo": {"samples": 5_000_000, "envs": 128, "horizon": 20, "learning_rate": 1e-3},
 }
 ALGORITHMS = tuple(_DEFAULTS)
 

@@ -103,10 +103,8 @@ def train(
     if folder is not None and (found := checkpoints.resume(pathlib.Path(folder), purpose, learner)):
         learner, done = found.learner, len(found.log)
         log[:done] = found.log
-    training, saved = (
-        Training(policy, learner.params, settings, log[:done], compiling.seconds),
-        time.monotonic(),
-    )
+    training = Training(policy, learner.params, settings, log[:done], compiling.seconds)
+    saved = time.monotonic()
     for learner, done in loop.run_chunks(run_chunk, settings, learner, log, done):  # noqa: B020
         training = dataclasses.replace(training, params=learner.params, log=log[:done])
         is_due = done == settings.updates or time.monotonic() - saved >= checkpoint_seconds

@@ -122,6 +122,14 @@ def test_stiff_servos_get_shorter_steps():
     assert load_quadruped().substeps(0.025, 4) == 4
 
 
+def test_a_file_as_windows_saves_it_finds_its_includes(tmp_path):
+    written(tmp_path, SMALL, "robot.xml")
+    scene = written(
+        tmp_path, '\ufeff<mujoco>\r\n<include file="robot.xml"/>\r\n</mujoco>', "SCENE.XML"
+    )
+    np.testing.assert_array_equal(load_quadruped(scene).qpos, load_quadruped().qpos)
+
+
 def test_overrides_reach_the_model_and_a_saved_robot_is_the_same(tmp_path):
     robot = load_quadruped(
         feet=["RL", "FR_calf", "FL", "RR"], stance=[0, 0.7, -1.4] * 4, kp=50, kd=[1, 2, 3] * 4

@@ -9,8 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.locomotion import QUADRUPED
+from jaxrobot.envs.locomotion.walk import SETTLING_STEPS
 from jaxrobot.physics import Simulator, State
-from jaxrobot.training.gradients.walks import STEPS, Walks
+from jaxrobot.training.gradients.walks import Walks
 
 SUBSTEPS = 4
 _GRADIENT_SAMPLES = 64
@@ -77,7 +78,7 @@ def compare_with_smoothing(
     rng = np.random.default_rng(seed)
     episodes, times = (
         rng.integers(len(walks.targets), size=states),
-        rng.integers(40, STEPS - max(horizons), size=states),
+        rng.integers(SETTLING_STEPS, walks.targets.shape[1] - max(horizons), size=states),
     )
     targets = walks.targets[episodes[:, None], times[:, None] + np.arange(max(horizons))]
     cases = Case(

@@ -10,8 +10,6 @@ from jaxrobot.evaluation import rollout
 from jaxrobot.physics import State
 from jaxrobot.policies import Policy
 
-STEPS = 400
-
 
 class Walks(NamedTuple):
     """(episodes, steps, ...): each state, and the joint targets that the policy chose in it."""
@@ -29,7 +27,7 @@ def record_walks(env: Walk, policy: Policy, params: Any, episodes: int, seed: in
                 env.targets(action),
             )
 
-        return jax.lax.scan(step, rollout.start(env, policy, params, key), length=STEPS)[1]
+        return jax.lax.scan(step, rollout.start(env, policy, params, key), length=env.max_steps)[1]
 
     keys = jax.random.split(jax.random.fold_in(rollout.seed_key(seed), 2), episodes)
     return Walks(*jax.device_get(jax.jit(jax.vmap(walk))(keys)))
