@@ -20,7 +20,7 @@ from jaxrobot.training import Training, train
 from jaxrobot.training.grid import train_grid
 from jaxrobot.training.settings import Settings, resolve
 
-_POINTS = 50  # on a curve
+_POINTS = 30  # on a curve
 _SHOWN = ("success_rate", "tracking_error", "foot_lift", "slip_share")
 
 
@@ -78,7 +78,9 @@ class Run(NamedTuple):
     def curve(self) -> dict[str, np.ndarray]:
         """The mean cost of ever longer groups of updates, against the samples and seconds."""
         log = self.training.log
-        ends = np.unique(np.geomspace(1, len(log), _POINTS).round().astype(int))
+        ends = np.unique(
+            np.geomspace(max(len(log) / 100, 1), len(log), _POINTS).round().astype(int)
+        )
         costs = np.array([group.mean() for group in np.split(self.training.costs, ends[:-1])])
         samples = ends * self.training.settings.samples_per_update
         return {"samples": samples, "seconds": np.cumsum(log[:, -1])[ends - 1], "cost": costs}
@@ -107,7 +109,7 @@ def _curves(runs: list[Run], axis: str) -> Section:
             low, middle, high = np.quantile([curve["cost"] for curve in curves], [0.1, 0.5, 0.9], 0)
             axes.fill_between(x, low, high, color=colour, alpha=0.12, linewidth=0)
             axes.plot(x, middle, next(styles[first.method]), color=colour, label=first.label)
-        axes.set(xscale="log", xlabel=axis, ylabel="cost of a step")
+        axes.set(xscale="log", yscale="log", xlabel=axis, ylabel="cost of a step")
         figure.legend(loc="outside right upper", frameon=False)
 
     caption = "The median seed, and the middle 80% of seeds. PPO's cost includes its exploration."
