@@ -134,7 +134,7 @@ class Graph:
             return yes if self.value[condition] else no
         if self.op[condition] == "not":
             return self.apply("select", self.args[condition][0], no, yes)
-        if yes == no:
+        if yes == no or self.value.get(yes) == self.value.get(no) == 0:  # zeros of either sign
             return yes
         if self.dtype[yes] == BOOL:
             otherwise = self.apply("and", self.apply("not", condition), no)
