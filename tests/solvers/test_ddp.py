@@ -15,8 +15,18 @@ KNOTS = 12
 
 def linear_problem(seed):
     rng = np.random.default_rng(seed)
-    A, B, root = np.eye(4) + 0.3 * rng.normal(size=(4, 4)), rng.normal(size=(4, 2)), rng.normal(size=(6, 6))
-    return A, B, root @ root.T + 0.1 * np.eye(6), rng.normal(size=4), rng.normal(size=(KNOTS + 1, 4))
+    A, B, root = (
+        np.eye(4) + 0.3 * rng.normal(size=(4, 4)),
+        rng.normal(size=(4, 2)),
+        rng.normal(size=(6, 6)),
+    )
+    return (
+        A,
+        B,
+        root @ root.T + 0.1 * np.eye(6),
+        rng.normal(size=4),
+        rng.normal(size=(KNOTS + 1, 4)),
+    )
 
 
 def riccati(A, B, H, start):
@@ -34,7 +44,15 @@ def solve_linear(A, B, H, start, states, limit):
     def cost(x, u, knot):
         return jnp.append(x, u) @ H @ jnp.append(x, u) / 2
 
-    return ddp(lambda x, u, knot: A @ x + B @ u, cost, lambda x: x, start, np.zeros((KNOTS, 2)), states=states, limits=(-limit, limit))
+    return ddp(
+        lambda x, u, knot: A @ x + B @ u,
+        cost,
+        lambda x: x,
+        start,
+        np.zeros((KNOTS, 2)),
+        states=states,
+        limits=(-limit, limit),
+    )
 
 
 def batch(problems):
@@ -48,7 +66,9 @@ def test_any_guess_of_the_states_gives_the_riccati_solution(float64):
         gains, cost = riccati(A, B, H, start)
         np.testing.assert_allclose(found.gains[lane], gains, atol=1e-9)
         np.testing.assert_allclose(found.cost[lane], cost, rtol=1e-11)
-        np.testing.assert_allclose(found.controls[lane], np.einsum("kmn,kn->km", gains, found.states[lane, :-1]), atol=1e-8)
+        np.testing.assert_allclose(
+            found.controls[lane], np.einsum("kmn,kn->km", gains, found.states[lane, :-1]), atol=1e-8
+        )
     assert (found.status == Outcome.CONVERGED).all() and not found.gap.any()
     assert found.iterations.max() <= 5
 
@@ -74,7 +94,11 @@ def test_a_bad_problem_gives_a_status_and_the_guess_and_spares_its_neighbours(fl
     problems[1][2] = problems[1][2] - 1e12 * np.diag([0, 0, 0, 0, 1, 1])  # beyond regularisation
     problems[2][5] = -1.0
     found = batch(problems)
-    assert found.status[:3].tolist() == [Outcome.NON_FINITE, Outcome.BACKWARD_FAILED, Outcome.NON_FINITE]
+    assert found.status[:3].tolist() == [
+        Outcome.NON_FINITE,
+        Outcome.BACKWARD_FAILED,
+        Outcome.NON_FINITE,
+    ]
     assert not found.controls[:2].any() and not found.gains[:3].any()
     np.testing.assert_array_equal(found.states[0], problems[0][4])
     np.testing.assert_array_equal(found.controls[3:], healthy.controls[3:])
@@ -82,7 +106,11 @@ def test_a_bad_problem_gives_a_status_and_the_guess_and_spares_its_neighbours(fl
 
 def test_the_box_minimum_equals_scipys(float64):
     rng = np.random.default_rng(0)
-    roots, targets, room = rng.normal(size=(200, 9, 6)), 3 * rng.normal(size=(200, 9)), rng.uniform(size=(2, 200, 6))
+    roots, targets, room = (
+        rng.normal(size=(200, 9, 6)),
+        3 * rng.normal(size=(200, 9)),
+        rng.uniform(size=(2, 200, 6)),
+    )
     room[0, :, 0] = room[1, :, 1] = 0
     gradients = -np.einsum("kij,ki->kj", roots, targets)
     found, _ = jax.jit(jax.vmap(box_minimum))(roots.mT @ roots, gradients, -room[0], room[1])
@@ -96,7 +124,9 @@ def test_a_rotation_follows_the_geodesic():
         return {"turn": quaternion.multiply(state["turn"], quaternion.from_rotation_vector(vector))}
 
     def difference(state, origin):
-        return quaternion.to_rotation_vector(quaternion.multiply(quaternion.inverse(origin["turn"]), state["turn"]))
+        return quaternion.to_rotation_vector(
+            quaternion.multiply(quaternion.inverse(origin["turn"]), state["turn"])
+        )
 
     start, goal = Rotation.from_rotvec([[0.3, -1.0, 0.5], [-1.2, 0.4, 1.5]])
     first, last = ({"turn": jnp.array(x.as_quat(scalar_first=True))} for x in (start, goal))
@@ -115,7 +145,15 @@ def test_a_rotation_follows_the_geodesic():
 
 
 def test_regularisation_crosses_a_concave_start_as_plain_jax():
-    found = ddp(lambda x, u, knot: x + u, lambda x, u, knot: jnp.cos(u[0]), lambda x: [], jnp.zeros(1), [[0.1]], limits=(-4, 4), fused=False)
+    found = ddp(
+        lambda x, u, knot: x + u,
+        lambda x, u, knot: jnp.cos(u[0]),
+        lambda x: [],
+        jnp.zeros(1),
+        [[0.1]],
+        limits=(-4, 4),
+        fused=False,
+    )
     assert found.status == Outcome.CONVERGED
     np.testing.assert_allclose(found.controls, np.pi, atol=1e-2)
 
@@ -133,6 +171,12 @@ def test_regularisation_crosses_a_concave_start_as_plain_jax():
     ],
 )
 def test_mistakes_are_named(change, message):
-    problem = {"dynamics": lambda x, u, knot: x + u, "cost": lambda x, u, knot: u, "final_cost": lambda x: x, "start": np.ones(2), "controls": np.zeros((3, 1))}
+    problem = {
+        "dynamics": lambda x, u, knot: x + u,
+        "cost": lambda x, u, knot: u,
+        "final_cost": lambda x: x,
+        "start": np.ones(2),
+        "controls": np.zeros((3, 1)),
+    }
     with pytest.raises(jr.InputError, match=message):
         jax.eval_shape(lambda: ddp(**problem | change))
