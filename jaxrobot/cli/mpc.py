@@ -11,14 +11,16 @@ import tyro
 
 from jaxrobot.cli import output
 from jaxrobot.envs.locomotion import load_quadruped
+from jaxrobot.envs.locomotion.pictures import walk
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.evaluation.rollout import seed_key
-from jaxrobot.evaluation.timing import CompileClock, Stopwatch
+from jaxrobot.evaluation.timing import WorkClock
 from jaxrobot.physics import ENGINES
 from jaxrobot.physics.scene import animation
-from jaxrobot.planning import Plant, gait, pictures, trials
+from jaxrobot.planning import Plant, pictures, trials
+from jaxrobot.planning.gait import measure_gait
 from jaxrobot.planning.plant import tilt
-from jaxrobot.policies.mpc import KNOT_SECONDS, Controller, Mpc
+from jaxrobot.policies.mpc import KNOT_SECONDS, Controller, Mpc, fastest_command
 from jaxrobot.runs import RunFolder, Section, new_run
 from jaxrobot.solvers import GRADIENTS
 
@@ -80,16 +82,18 @@ def _record(plant: Plant, mpc: Mpc, pull: np.ndarray, seed: int) -> trials.Recor
 
 def _walk(config: Config, plant: Plant, mpc: Mpc, folder: RunFolder) -> Findings:
     recording = _record(plant, mpc, np.zeros(2), config.seed)
-    motion = gait.motion(mpc.model, recording)
-    results = {"success": recording.success, **gait.summary(motion, plant.command)}
+    gait = measure_gait(plant, recording)
+    results = {"success": recording.success, **gait.metrics}
     print(
         f"{'Walked for' if recording.success else 'Failed after'}"
         f" {KNOT_SECONDS * len(recording.qpos):.1f} s"
         " at {mean_speed:.3f} m/s, with a tracking error of {tracking_error:.3f} m/s.\n"
-        "Each foot took at least {footfalls} steps, and rose {foot_lift:.3f} m.".format(**results)
+        "Swings last {swing_seconds:.2f} s, and feet rise {foot_lift:.3f} m.".format(**results)
     )
-    film = animation("The walk", plant.sim.model, recording.qpos, KNOT_SECONDS, "")
-    return results, [film, *pictures.walk(motion)], recording
+    shown = walk(plant.sim.model, recording.qpos, gait.foot_heights, plant.command, KNOT_SECONDS)
+    forward, left, turning = gait.velocities.T
+    curves = {"m/s": {"forward": forward, "left": left}, "rad/s": {"turning": turning}}
+    return results, [*shown, pictures.series("Velocity", curves)], recording
 
 
 def _pull(config: Config, plant: Plant, mpc: Mpc, folder: RunFolder) -> Findings:
@@ -132,8 +136,8 @@ def run(config: Config, out: pathlib.Path | None) -> None:
     config, walks = config.resolved(), config.task == "walk"
     robot, command = load_quadruped(str(config.robot)), (config.speed, config.sideways, config.turn)
     mpc = Mpc(robot, config.gradient, friction=config.friction)
-    if not (np.abs(command) <= mpc.fastest_command).all():
-        limits = ", ".join(f"±{limit:.1f}" for limit in mpc.fastest_command)
+    if not (np.abs(command) <= fastest_command(robot)).all():
+        limits = ", ".join(f"±{limit:.1f}" for limit in fastest_command(robot))
         raise InputError(f"For this robot, speed, sideways and turn must be within {limits}.")
     plant = Plant(
         robot,
@@ -143,7 +147,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
         friction=config.friction,
     )
     with new_run(out, f"mpc-{config.task}", config) as folder:
-        with Stopwatch() as whole, CompileClock() as compiling:
+        with WorkClock() as clock:
             found, sections, recording = (_walk if walks else _pull)(config, plant, mpc, folder)
         folder.write_table("updates", recording.table())
         median, slowest = np.quantile(recording.milliseconds, [0.5, 0.99])
@@ -157,8 +161,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             "update_milliseconds_median": float(median),
             "update_milliseconds_p99": float(slowest),
             "failed_updates": int(np.count_nonzero(recording.status)),
-            "compile_seconds": compiling.seconds,
-            "run_seconds": whole.seconds - compiling.seconds,
+            **clock.times(),
         }
         sections.append(pictures.update_times(recording))
         output.finish(folder, f"MPC: {config.task}", results, sections)

@@ -11,7 +11,7 @@ import tyro
 
 from jaxrobot.cli import output
 from jaxrobot.envs.locomotion import load_quadruped
-from jaxrobot.envs.locomotion.robot.quadruped import FEET
+from jaxrobot.envs.locomotion.robot import FEET
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.evaluation.rollout import seed_key
 from jaxrobot.evaluation.timing import Stopwatch

@@ -1,4 +1,4 @@
-"""How well a recorded walk follows its command, and whether it steps or skates."""
+"""How well a recorded walk follows its command, by the metrics of the locomotion tasks."""
 
 from typing import Any, NamedTuple
 
@@ -6,43 +6,38 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.geometry import quaternion
+from jaxrobot.envs.locomotion.reading import read
+from jaxrobot.envs.locomotion.tally import Tally
 from jaxrobot.kernels import fuse
+from jaxrobot.planning.plant import Plant
 from jaxrobot.planning.trials import Recording
-from jaxrobot.policies.mpc import KNOT_SECONDS, LeggedModel
+from jaxrobot.policies.mpc import KNOT_SECONDS
+from jaxrobot.trees import choose
 
-_SETTLING_STEPS = round(1 / KNOT_SECONDS)
-_TOUCHING = 0.005  # m
-
-
-class Motion(NamedTuple):
-    """A row for each update."""
-
-    velocity: Any  # as a command: forward, left and turning, in the trunk's frame
-    heights: Any  # of the feet
-    foot_speeds: Any  # along the floor
+_SECOND = round(1 / KNOT_SECONDS)
 
 
-def motion(model: LeggedModel, recording: Recording) -> Motion:
-    def measure(qpos: jax.Array, qvel: jax.Array) -> Motion:
-        heights, velocities = model.feet(model.sim.init(qpos, qvel))
-        velocity = quaternion.rotate(quaternion.inverse(qpos[3:7]), qvel[:3])
-        return Motion(velocity.at[2].set(qvel[5]), heights, jnp.linalg.norm(velocities, axis=1))
-
-    return jax.device_get(jax.vmap(fuse(measure))(recording.qpos, recording.qvel))
+class Gait(NamedTuple):
+    velocities: np.ndarray  # (updates, 3), as a command: forward, left and turning
+    foot_heights: np.ndarray  # (updates, 4)
+    metrics: dict[str, Any]  # without the first second, if there is more
 
 
-def summary(motion: Motion, command: np.ndarray) -> dict[str, Any]:
-    """Without the first second, if there is more. The feet count as the one that does least."""
-    first = _SETTLING_STEPS if len(motion.heights) > _SETTLING_STEPS else 0
-    velocity, heights, speeds = (x[first:] for x in motion)
-    down = heights < _TOUCHING
-    return {
-        "mean_speed": float(np.linalg.norm(velocity[:, :2].mean(0))),
-        "mean_velocity": velocity.mean(0).tolist(),
-        "tracking_error": float(np.linalg.norm((velocity - command)[:, :2], axis=1).mean()),
-        "footfalls": int((down[1:] & ~down[:-1]).sum(0).min()),
-        "foot_lift": float(np.quantile(heights, 0.95, axis=0).min()),
-        "slip_speed": float((speeds * down).sum() / max(down.sum(), 1)),
-        "diagonal_share": float((down[:, :2] == down[:, :1:-1]).all(1).mean()),
-    }
+def measure_gait(plant: Plant, recording: Recording) -> Gait:
+    """The MPC has no clock, so `foot_lift` takes each foot's peak in each second."""
+
+    @fuse
+    def add(tally: Tally, row: Any) -> tuple[Tally, Any]:
+        step, qpos, qvel = row
+        reading = read(plant.sim, plant.robot, None, plant.sim.init(qpos, qvel))
+        velocity = jnp.append(reading.velocity[:2], reading.turn_rate[2])
+        tally = choose(step == _SECOND, Tally.empty(), tally)
+        tally = tally.add(reading, velocity - plant.command, (step + 1) % _SECOND == 0)
+        return tally, (velocity, reading.foot_heights)
+
+    rows = np.arange(len(recording.qpos)), recording.qpos, recording.qvel
+    tally, (velocities, heights) = jax.device_get(jax.lax.scan(add, Tally.empty(), rows))
+    mean = velocities[_SECOND if len(velocities) > _SECOND else 0 :].mean(0)
+    metrics = {name: float(value) for name, value in tally.metrics(KNOT_SECONDS).items()}
+    speeds = {"mean_speed": float(np.linalg.norm(mean[:2])), "mean_velocity": mean.tolist()}
+    return Gait(velocities, heights, speeds | metrics)

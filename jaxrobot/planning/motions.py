@@ -18,6 +18,7 @@ from jaxrobot.solvers import Outcome, Search, Solution, ddp
 from jaxrobot.solvers.trajectory.knots import total
 
 MOTIONS = {"translate": 0.6, "yaw": 1.0, "pitch": 0.8}  # with their default amounts
+_LEAD = 0.25  # see `LeggedModel.ahead`
 _NOISE = 0.01  # of the standing torques. It lets left and right legs part
 
 
@@ -103,16 +104,19 @@ class Planner:
         )
 
     def _tracked_cost(self, plan: Solution, target: jax.Array) -> jax.Array:
-        """The same cost at the same knots, when joint PD tracks the plan at a step of 1 ms."""
-        robot = self.model.robot
+        """The same cost at a step of 1 ms, under the plan's gains at each knot and joint PD."""
+        model, robot = self.model, self.model.robot
 
         @fuse
         def track(state: State, inputs: Any) -> tuple[State, jax.Array]:
-            action = self.model.action(*inputs)
+            torques, gains, (qpos, qvel), following = inputs
+            error = model.sim.difference(model.ahead(state, _LEAD), model.sim.init(qpos, qvel))
+            action = model.action(torques + gains @ error, *following, _LEAD)
             after, torques, _ = drive(robot, self._fine, state, action, jnp.zeros(2))
             return after, total(self._cost(state, torques, target))
 
-        inputs = plan.controls, plan.states.qpos[1:], plan.states.qvel[1:]
+        qpos, qvel = plan.states.qpos, plan.states.qvel
+        inputs = plan.controls, plan.gains, (qpos[:-1], qvel[:-1]), (qpos[1:], qvel[1:])
         last, costs = jax.lax.scan(track, self._fine.init(robot.qpos), inputs)
         return costs.sum() + total(self._final_cost(last, target))
 

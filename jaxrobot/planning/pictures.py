@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxrobot.envs.locomotion.robot.quadruped import FEET
-from jaxrobot.planning.gait import Motion
 from jaxrobot.planning.modes import MODES
 from jaxrobot.planning.study import Arm, Grid
 from jaxrobot.planning.trials import DIRECTIONS, Recording
@@ -17,7 +15,7 @@ _MODE_COLOURS = ("0.93", "C0", "C1")
 _UNITS = {"translate": "distance (m)", "yaw": "yaw (rad)", "pitch": "pitch (rad)"}
 
 
-def cost_history(costs: np.ndarray) -> Section:
+def cost_history(costs: Any) -> Section:
     def draw(figure: Any) -> None:
         axes = figure.subplots()
         axes.plot(costs, marker=".")
@@ -60,15 +58,6 @@ def series(title: str, curves: Mapping[str, Mapping[str, Any]], caption: str = "
     return plot(title, draw, caption, 0.8 + 1.5 * len(curves))
 
 
-def walk(motion: Motion) -> list[Section]:
-    forward, left, turning = motion.velocity.T
-    velocities = {"m/s": {"forward": forward, "left": left}, "rad/s": {"turning": turning}}
-    heights = dict(zip(FEET, 100 * motion.heights[: round(3 / KNOT_SECONDS)].T, strict=True))
-    sides = {"front (cm)": FEET[:2], "rear (cm)": FEET[2:]}
-    feet = {side: {foot: heights[foot] for foot in pair} for side, pair in sides.items()}
-    return [series("Velocity", velocities), series("Heights of the feet", feet, "From a stand.")]
-
-
 def ablation(grid: Grid, arms: Mapping[str, Arm]) -> list[Section]:
     motions = list(dict.fromkeys(grid.motion.tolist()))
 
@@ -102,7 +91,7 @@ def ablation(grid: Grid, arms: Mapping[str, Arm]) -> list[Section]:
         ),
         panels(
             "Cost when tracked at 1 ms",
-            "The same plans, as feed-forward torques with joint PD.",
+            "The same plans, under their gains and joint PD.",
             lambda arm, rows: by_amount(arm.tracked, rows),
         ),
     ]

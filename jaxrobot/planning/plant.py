@@ -49,7 +49,7 @@ def drive(
     return state, torques.mean(0), watched
 
 
-def tilt(qpos: jax.Array) -> jax.Array:
+def tilt(qpos: Any) -> jax.Array:
     up = quaternion.rotate(qpos[..., 3:7], jnp.array([0.0, 0, 1]))
     return jnp.arctan2(norm(up[..., :2]), up[..., 2])
 

@@ -12,8 +12,8 @@ from jaxrobot.evaluation.rollout import seed_key
 from jaxrobot.planning.motions import MOTIONS, Planner, Settings, target_pose
 from jaxrobot.solvers import Solution
 
-_RELAXATIONS = ((0.03, 0.03), (0.1, 0.1), (1.0, 0.1), (3.0, 0.03))
-_REGULARISATIONS = (1e-6, 1e-3, 3e-2)
+_RELAXATIONS = ((0.03, 0.03), (0.1, 0.1), (0.01, 0.01), (0.001, 0.001), (0.1, 0.001), (1.0, 0.1))
+_REGULARISATIONS = (1e-6, 1e-3)
 CANDIDATES = len(_RELAXATIONS) * len(_REGULARISATIONS)
 
 
@@ -47,7 +47,7 @@ class Grid(NamedTuple):
 def candidates(gradient: str) -> list[Settings]:
     """As many for each gradient. `exact` has no relaxation, and tries more regularisations."""
     if gradient == "exact":
-        return [Settings(0.0, 0.0, amount) for amount in np.geomspace(1e-5, 3, CANDIDATES)]
+        return [Settings(0.0, 0.0, amount) for amount in np.geomspace(1e-7, 0.3, CANDIDATES)]
     return [Settings(*pair, amount) for amount in _REGULARISATIONS for pair in _RELAXATIONS]
 
 
@@ -80,7 +80,7 @@ def run_arm(
 
     costs = np.array([solve([settings] * count, 0).cost for settings in tried])
     best = {
-        motion: tried[np.argmin(costs[:, grid.motion == motion].mean(1))]
+        motion: tried[int(np.argmin(costs[:, grid.motion == motion].mean(1)))]
         for motion in dict.fromkeys(grid.motion.tolist())
     }
     plans = [solve([best[motion] for motion in grid.motion], 1 + draw) for draw in range(repeats)]

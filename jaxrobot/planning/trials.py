@@ -14,6 +14,7 @@ from jaxrobot.policies.mpc import KNOT_SECONDS, Controller, Mpc, Tunings
 
 DIRECTIONS = np.arange(8) * np.pi / 4  # anticlockwise from forward
 LEVEL_NEWTONS = 10
+_ENDINGS = np.array(["diverged", "fell", "moving", "at_rest"])
 
 
 class Recording(NamedTuple):
@@ -32,7 +33,7 @@ class Recording(NamedTuple):
         return {"time": times, "milliseconds": self.milliseconds, "status": self.status, **spread}
 
 
-def columns(**arrays: np.ndarray) -> dict[str, np.ndarray]:
+def columns(**arrays: Any) -> dict[str, np.ndarray]:
     """Matrices as the columns of a table: `name_0`, `name_1` and so on."""
     return {f"{name}_{k}": column for name, x in arrays.items() for k, column in enumerate(x.T)}
 
@@ -56,7 +57,7 @@ def run_in_loop(
         rows.append((state.obs.qpos, state.obs.qvel, info["pull"], info["status"], milliseconds))
         progress(len(rows))
     qpos, qvel, pulls, statuses, times = map(np.array, zip(*jax.device_get(rows), strict=True))
-    success = bool(state.success & ~rollout.has_diverged(state))
+    success = bool(rollout.succeeds(state) & ~rollout.has_diverged(state))
     return Recording(qpos, qvel, pulls, statuses, times, success)
 
 
@@ -70,15 +71,12 @@ def pull_once(
         lambda episode: rollout.advance(plant, mpc, params, episode),
         first._replace(state=with_pull(first.state, pull)),
     ).state
-    diverged = rollout.has_diverged(last)
+    diverged, succeeds = rollout.has_diverged(last), rollout.succeeds(last)
     return {
-        "success": last.success & ~diverged,
+        "success": succeeds & ~diverged,
         "steps": last.world.steps,
-        "ending": jnp.argmax(jnp.array([diverged, last.terminated, ~last.success, True])),
+        "ending": jnp.argmax(jnp.array([diverged, last.terminated, ~succeeds, True])),
     }
-
-
-_ENDINGS = np.array(["diverged", "fell", "moving", "at_rest"])
 
 
 def climb_levels(

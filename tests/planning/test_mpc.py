@@ -36,7 +36,11 @@ def test_it_finds_a_trot(command, controller):
     summary, _ = command("mpc walk --robot large --friction 1 --seconds 4")
     assert summary["success"] and not summary["failed_updates"]
     np.testing.assert_allclose(summary["mean_velocity"], [0.5, 0, 0], atol=0.03)
-    assert summary["footfalls"] >= 5 and summary["foot_lift"] > 0.03 and summary["slip_speed"] < 0.1
+    assert (
+        0.08 < summary["swing_seconds"] < 0.3
+        and summary["foot_lift"] > 0.03
+        and summary["slip_share"] < 0.1
+    )
 
 
 def test_the_pull_command_climbs_the_levels(command, controller):

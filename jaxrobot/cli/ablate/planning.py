@@ -11,9 +11,9 @@ import tyro
 
 from jaxrobot.cli import output
 from jaxrobot.envs.locomotion import load_quadruped
-from jaxrobot.envs.locomotion.robot.quadruped import FEET
+from jaxrobot.envs.locomotion.robot import FEET
 from jaxrobot.errors import InputError, check_choice, check_positive
-from jaxrobot.evaluation.timing import CompileClock, Stopwatch
+from jaxrobot.evaluation.timing import WorkClock
 from jaxrobot.planning import Planner, contact_modes, pictures, study
 from jaxrobot.runs import Table, new_run
 from jaxrobot.solvers import GRADIENTS
@@ -73,7 +73,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
     batches, done = len(config.gradients) * (config.candidates + config.repeats), itertools.count(1)
     with new_run(out, "ablate-planning", config) as folder:
         bar = output.progress_bar("planning", batches, "grids")
-        with bar as progress, Stopwatch() as whole, CompileClock() as compiling:
+        with bar as progress, WorkClock() as clock:
             planner_for = functools.partial(
                 Planner, knots=config.knots, iterations=config.iterations
             )
@@ -93,8 +93,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             "study": config.study,
             "targets": len(grid.motion),
             "forward_cost": {k: float(arm.costs[:, example, -1].mean()) for k, arm in arms.items()},
-            "compile_seconds": compiling.seconds,
-            "run_seconds": whole.seconds - compiling.seconds,
+            **clock.times(),
         }
         header = [name.replace("_", " ") for name in rows[0]]
         sections = [

@@ -8,7 +8,8 @@ from jax.flatten_util import ravel_pytree
 from numpy.typing import ArrayLike
 
 from jaxrobot.errors import check_shape
-from jaxrobot.policies.mpc.policy import Mpc, Reading
+from jaxrobot.policies.mpc.belief import Reading
+from jaxrobot.policies.mpc.policy import Mpc
 from jaxrobot.policies.mpc.tuning import Tunings, default_tunings
 
 

@@ -40,7 +40,7 @@ def final_residuals(model: LeggedModel, weights: Weights, state: State, target: 
 
 def running_residuals(
     model: LeggedModel, weights: Weights, state: State, torques: jax.Array, target: State
-) -> jax.Array:
+) -> list[jax.Array]:
     heights, velocities = model.feet(state)
     # The clip keeps the root's slope finite for a foot that is far above the floor.
     nearness = jax.nn.sigmoid(-jnp.minimum(weights.fading * heights, 30))

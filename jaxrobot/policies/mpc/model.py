@@ -33,7 +33,7 @@ class LeggedModel:
         mujoco.mj_forward(model, data)
         for jacobian, tip in zip(jacobians, self._tips, strict=True):
             mujoco.mj_jacSite(model, data, jacobian, None, tip)
-        needed, pushes = data.qfrc_bias - data.qfrc_passive, np.vstack(jacobians).T
+        needed, pushes = data.qfrc_bias - data.qfrc_passive, jacobians.reshape(12, -1).T
         forces = np.linalg.lstsq(pushes[:6], needed[:6])[0]
         return (needed - pushes @ forces)[self.robot.qvel_index]
 
@@ -61,7 +61,7 @@ class LeggedModel:
             return self.step(sim.displace(state, tangent), torques, pull, relaxation).qvel
 
         def position(shift: jax.Array, qvel: jax.Array) -> jax.Array:
-            after = self.shifted(self.shifted(state, shift), KNOT_SECONDS * qvel)
+            after = self._shifted(self._shifted(state, shift), KNOT_SECONDS * qvel)
             return sim.difference(after, stop_gradient(after))[:nv]
 
         qvel, pull_back = jax.vjp(velocity, jnp.zeros(2 * nv), torques)
@@ -71,23 +71,28 @@ class LeggedModel:
         rows = jnp.vstack([positions, velocities])
         return rows[:, : 2 * nv], rows[:, 2 * nv :]
 
-    def shifted(self, state: State, shift: jax.Array) -> State:
+    def _shifted(self, state: State, shift: jax.Array) -> State:
         return self.sim.displace(state, jnp.append(shift, jnp.zeros_like(shift)))
 
     def feet(self, state: State) -> tuple[jax.Array, jax.Array]:
         """The heights (4,) of the feet above the floor, and their velocities (4, 2) along it."""
 
         def tips(shift: jax.Array) -> jax.Array:
-            return self.sim.sites(self.shifted(state, shift)).position[self._tips]
+            return self.sim.sites(self._shifted(state, shift)).position[self._tips]
 
         # Unlike MJX's Jacobians, this leaves each foot independent of the other legs.
         positions, velocities = jax.jvp(tips, (jnp.zeros_like(state.qvel),), (state.qvel,))
         return positions[:, 2] - self.robot.tip_heights, velocities[:, :2]
 
-    def action(self, torques: jax.Array, qpos: Any, qvel: Any, lead: Any = 0.0) -> jax.Array:
+    def ahead(self, state: State, lead: Any) -> State:
+        """A true state as the model has it. A knot moves at its final velocity throughout, so the
+        model's positions run ahead of the true ones, by up to half of a knot."""
+        return self._shifted(state, lead * KNOT_SECONDS * state.qvel)
+
+    def action(self, torques: jax.Array, qpos: Any, qvel: Any, lead: Any) -> jax.Array:
         """For the motors, (3, m): torques, and the angles and speeds that end a knot at `qpos`.
 
-        `lead` is the share of a knot by which `qpos` runs ahead of the true positions.
+        `qpos` is the model's, which is `ahead` by `lead`.
         """
         speeds = qvel[self.robot.qvel_index]
         angles = qpos[self.robot.qpos_index] - (1 + lead) * KNOT_SECONDS * speeds

@@ -1,6 +1,6 @@
 """Contact-implicit model-predictive control, as a policy."""
 
-import enum
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -10,10 +10,9 @@ from jax.flatten_util import ravel_pytree
 
 from jaxrobot.envs.locomotion import Quadruped
 from jaxrobot.errors import check_positive, check_shape
-from jaxrobot.geometry import norm, quaternion
 from jaxrobot.kernels import fuse
 from jaxrobot.physics import State
-from jaxrobot.physics.constraints.source import GRAVITY
+from jaxrobot.policies.mpc.belief import Belief, Goal, MpcStatus, Reading, updated_belief
 from jaxrobot.policies.mpc.costs import final_residuals, running_residuals
 from jaxrobot.policies.mpc.model import KNOT_SECONDS, LeggedModel
 from jaxrobot.policies.mpc.tuning import Tuning, Tunings, default_tunings
@@ -21,59 +20,7 @@ from jaxrobot.solvers import Outcome, Search, Solution, ddp
 from jaxrobot.trees import choose
 
 _TOLERANCE = 1e-3
-_YAW_LEASH = 0.5  # rad
-_ABSURD = 1e4  # a reading beyond this is a fault. Positions that far have lost their millimetres
 _KNEE_HEIGHT = 0.25  # of the hips' height
-
-
-class MpcStatus(enum.IntFlag):
-    """The bits of `info["status"]`. Zero means that all went well."""
-
-    BAD_READING = 1  # not finite, or absurd: the last good plan goes on
-    SOLVER_FAILED = 2  # a rollout or a backward pass was not finite: likewise
-    INFEASIBLE_COMMAND = 4  # not finite, or faster than legs can go: the last good one holds
-
-
-class Reading(NamedTuple):
-    """What the MPC observes."""
-
-    qpos: Any
-    qvel: Any
-    torques: Any  # the motors' means since the last update
-    command: Any  # m/s forward, m/s to the left, rad/s
-
-
-class Goal(NamedTuple):
-    """A point and a heading that move as commanded."""
-
-    place: jax.Array
-    yaw: jax.Array
-    command: jax.Array
-
-    def after(self, seconds: Any) -> "Goal":
-        moved = self.place + seconds * self.velocity()
-        return Goal(moved, self.yaw + seconds * self.command[2], self.command)
-
-    def rotation(self) -> jax.Array:
-        return quaternion.from_rotation_vector(np.array([0, 0, 1]) * self.yaw)
-
-    def velocity(self) -> jax.Array:
-        return quaternion.rotate(self.rotation(), jnp.append(self.command[:2], 0))[:2]
-
-    def near(self, qpos: jax.Array, leash: Any, yaw_leash: Any) -> "Goal":
-        """Drawn to within the leashes of the trunk."""
-        offset, ahead = self.place - qpos[:2], quaternion.rotate(qpos[3:7], jnp.array([1.0, 0, 0]))
-        yaw = jnp.arctan2(ahead[1], ahead[0])
-        turn = (self.yaw - yaw + np.pi) % (2 * np.pi) - np.pi
-        place = qpos[:2] + offset * jnp.minimum(1, leash / (norm(offset) + 1e-9))
-        return Goal(place, yaw + jnp.clip(turn, -yaw_leash, yaw_leash), self.command)
-
-
-class Belief(NamedTuple):
-    state: State
-    pull: jax.Array  # the horizontal force that explains the trunk's motion
-    goal: Goal
-    is_current: jax.Array  # whether `state` was read at the last update
 
 
 class Memory(NamedTuple):
@@ -97,11 +44,11 @@ class Mpc:
         check_positive(knots=knots, iterations=iterations)
         self.model = LeggedModel(robot, gradient, friction)
         self.knots, self.iterations = knots, iterations
-        speed = 1.5 * np.sqrt(GRAVITY * robot.height)  # a gallop
-        self.fastest_command = np.array([speed, speed / 2, speed / robot.height])
-        self._believe, self._act = fuse(self._updated_belief), jax.jit(self._update)
+        self._believe = fuse(functools.partial(updated_belief, self.model))
+        self._act = jax.jit(self._update)
 
     def init(self, key: Any = None) -> Memory:
+        """A plan to stand. The first reading moves it, and the goal, to where the robot is."""
         state, zero = self.model.standing(), jnp.zeros(())
         belief = Belief(state, jnp.zeros(2), Goal(jnp.zeros(2), zero, jnp.zeros(3)), zero > 0)
         controls = jnp.tile(self.model.standing_torques, (self.knots, 1))
@@ -125,32 +72,6 @@ class Mpc:
 
     def _repeated(self, state: State) -> State:
         return jax.tree.map(lambda x: jnp.repeat(x[None], self.knots + 1, 0), state)
-
-    def _updated_belief(
-        self, tunings: Tunings, old: Belief, obs: Reading
-    ) -> tuple[Belief, Tuning, jax.Array]:
-        model = self.model
-        is_feasible = jnp.all(jnp.abs(obs.command) <= self.fastest_command)
-        is_sound = jnp.all(jnp.abs(jnp.hstack([obs.qpos, obs.qvel, obs.torques])) < _ABSURD)
-        is_sound &= jnp.abs(norm(obs.qpos[3:7]) - 1) < 0.1
-        goal = old.goal._replace(command=jnp.where(is_feasible, obs.command, old.goal.command))
-        tuning = choose(jnp.any(goal.command != 0), tunings.walking, tunings.standing).scaled(model)
-        leashes = old.is_current * jnp.array([tuning.leash, _YAW_LEASH])
-        goal = goal.after(KNOT_SECONDS).near(obs.qpos, *leashes)
-        expected = model.step(old.state, obs.torques, old.pull)
-        state = expected.replace(qpos=obs.qpos, qvel=obs.qvel)
-        state = state.replace(warm=jnp.where(jnp.isfinite(state.warm), state.warm, 0))
-        surprise = model.sim.mass_matrix(state)[:2] @ (obs.qvel - expected.qvel) / KNOT_SECONDS
-        surprise = jnp.where(old.is_current & jnp.isfinite(surprise), surprise, 0)
-        most = 2 * model.mass * GRAVITY
-        pull = jnp.clip(old.pull + tuning.observer * surprise, -most, most)
-        # A knot moves at its final velocity, so the model's positions run ahead of the true ones.
-        state = model.shifted(state, tuning.lead * KNOT_SECONDS * obs.qvel)
-        belief = choose(
-            is_sound, Belief(state, pull, goal, is_sound), old._replace(is_current=is_sound)
-        )
-        status = ~is_sound * MpcStatus.BAD_READING.value
-        return belief, tuning, status + ~is_feasible * MpcStatus.INFEASIBLE_COMMAND.value
 
     def _target(self, tuning: Tuning, goal: Goal, knot: Any) -> State:
         goal, stance = goal.after(knot * KNOT_SECONDS), self.model.robot.qpos

@@ -50,7 +50,9 @@ def _quadratic_form(cost: Callable[[jax.Array], Any], size: int, one: int) -> ja
             slopes = slopes.reshape(-1, size)
             gradient, hessian = gradient + value.ravel() @ slopes, hessian + slopes.T @ slopes
         else:
-            curvature = jax.hessian(lambda change, index=index: jax.tree.leaves(cost(change))[index])
+            curvature = jax.hessian(
+                lambda change, index=index: jax.tree.leaves(cost(change))[index]
+            )
             gradient, hessian = gradient + slopes, hessian + curvature(zero)
     order = np.insert(np.arange(size), one, size)
     return jnp.block([[hessian, gradient[:, None]], [gradient, jnp.zeros(1)]])[order][:, order]

@@ -210,7 +210,9 @@ def ddp(
     def solve() -> _Iterate:
         plan = first_plan(knots, start, controls, states)
         iterate = functools.partial(_iterate, knots, start, search)
-        return jax.lax.while_loop(_goes_on, iterate, _first_iterate(knots, plan, search, iterations))
+        return jax.lax.while_loop(
+            _goes_on, iterate, _first_iterate(knots, plan, search, iterations)
+        )
 
     with jax.default_matmul_precision("highest"):
         last = solve()
