@@ -39,7 +39,7 @@ class Config:
     gradient: str = "cone"
     """How derivatives see contact: cone, signorini or exact."""
     relaxation: float | None = None
-    """How far the gradient looks across contact modes. By default, a tuned schedule."""
+    """How far the gradient looks across contact modes. By default, a tuned amount."""
     regularisation: float | None = None
     """DDP's first regularisation. By default, the one tuned for the gradient."""
     knots: int = 40

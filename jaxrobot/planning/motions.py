@@ -30,10 +30,10 @@ class Settings(NamedTuple):
     regularisation: Any  # the first. It may fall to a hundredth
 
 
-SETTINGS = {
+SETTINGS = {  # each is the best of its `study.candidates` on the default translation
     "cone": Settings(0.03, 0.03, 1e-6),
-    "signorini": Settings(0.1, 0.1, 1e-4),
-    "exact": Settings(0.0, 0.0, 1e-3),
+    "signorini": Settings(0.001, 0.001, 1e-3),
+    "exact": Settings(0.0, 0.0, 0.0051),
 }
 
 

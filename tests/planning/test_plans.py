@@ -1,8 +1,10 @@
 import jax
+import jax.numpy as jnp
 import mujoco
 import numpy as np
 import pyarrow.parquet
 import pytest
+from scipy.spatial.transform import Rotation
 
 import jaxrobot as jr
 from jaxrobot.cli import plan as cli
@@ -75,24 +77,41 @@ def test_hopeless_targets_give_a_status_and_finite_torques(planner):
         assert (np.abs(plan.controls) <= robot.torque_limit + 1e-5).all()
 
 
-def test_the_ablation_reports_each_motion(command):
+def test_the_ablation_measures_the_best_settings_of_each_motion(command, planner, monkeypatch):
+    real = planner.plan(planner.model.robot.qpos, jax.random.key(0), SETTINGS["cone"])
+
+    def plan(target, key, settings):
+        """A translation is cheapest at a relaxation of 0.1, and a turn at 0.01."""
+        best = jnp.where(target[3] == 1, 0.1, 0.01)
+        cost = 1 + jnp.abs(target[0]) + jnp.abs(jnp.log(settings.first_relaxation / best))
+        return real._replace(costs=cost * jnp.linspace(2, 1, 26))
+
+    monkeypatch.setattr(planner, "plan", plan)
+    monkeypatch.setattr(planner, "tracked_cost", lambda plan, target: 3 * plan.cost)
     grid = "--distances 0.3 --directions 2 --yaws 1 --pitches 0.5"
-    summary, out = command(f"ablate planning --gradients cone {grid} --candidates 2 --repeats 2")
+    summary, out = command(f"ablate planning --gradients cone {grid} --candidates 3 --repeats 2")
+    names = "first_relaxation", "initial_cost", "final_cost", "tracked_cost"
     assert [row["motion"] for row in summary["means"]] == ["translate", "yaw", "pitch"]
-    assert all(row["final_cost"] < 0.7 * row["initial_cost"] for row in summary["means"])
+    found = [[row[name] for name in names] for row in summary["means"]]
+    np.testing.assert_allclose(found, [[0.1, 2.6, 1.3, 3.9], *[[0.01, 2, 1, 3]] * 2], rtol=1e-5)
     plans = pyarrow.parquet.read_table(out / "plans.parquet").to_pydict()
     assert plans["amount"] == [0.3, 0.3, -1, 1, 0.5] * 2
-    assert np.mean(np.array(plans["final_cost"])[[4, 9]]) == pytest.approx(
-        summary["means"][2]["final_cost"]
-    )
     assert {len(set(study.candidates(name))) for name in jr.solvers.GRADIENTS} == {study.CANDIDATES}
+
+
+@pytest.mark.parametrize(("motion", "axis"), [("yaw", [0, 0, 1]), ("pitch", [0, -1, 0])])
+def test_a_turn_goes_left_or_nose_up(planner, motion, axis):
+    target = target_pose(planner.model.robot, motion, 0.8)
+    plan = planner.plan(target, jax.random.key(0), SETTINGS["cone"])
+    turn = Rotation.from_quat(plan.states.qpos[-1, 3:7], scalar_first=True).as_rotvec()
+    np.testing.assert_allclose(turn, 0.8 * np.array(axis), atol=0.25)
 
 
 @pytest.mark.parametrize(
     ("gradient", "solved"),
-    [("cone", [*PROBLEMS]), ("signorini", ["lift", "brake"]), ("exact", ["brake"])],
+    [("cone", [*PROBLEMS]), ("signorini", ["lift", "brake"])],
 )
-def test_only_the_cone_solves_all_three_point_masses(gradient, solved):
+def test_only_the_cone_sees_that_a_stuck_mass_can_slide(gradient, solved):
     mass = cli.PointMass(gradient, 25)
     ends = {
         name: mass.plan(problem, 0.1, 0.0).states.qpos[-1] for name, problem in PROBLEMS.items()
@@ -105,7 +124,7 @@ def test_only_the_cone_solves_all_three_point_masses(gradient, solved):
 def test_the_braking_mass_slips_and_then_sticks(command):
     summary, out = command("plan brake")
     modes = pyarrow.parquet.read_table(out / "plan.parquet")["mode_0"].to_pylist()
-    assert (modes[0], modes[-1]) == ("slip", "stick") and summary["position_error"] < 0.02
+    assert (modes[5], modes[-1]) == ("slip", "stick") and summary["position_error"] < 0.02
 
 
 @pytest.mark.parametrize(

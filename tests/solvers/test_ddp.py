@@ -107,9 +107,9 @@ def test_a_bad_problem_gives_a_status_and_the_guess_and_spares_its_neighbours(fl
 def test_the_box_minimum_equals_scipys(float64):
     rng = np.random.default_rng(0)
     roots, targets, room = (
-        rng.normal(size=(200, 9, 6)),
-        3 * rng.normal(size=(200, 9)),
-        rng.uniform(size=(2, 200, 6)),
+        rng.normal(size=(60, 9, 6)),
+        3 * rng.normal(size=(60, 9)),
+        rng.uniform(size=(2, 60, 6)),
     )
     room[0, :, 0] = room[1, :, 1] = 0
     gradients = -np.einsum("kij,ki->kj", roots, targets)

@@ -41,19 +41,23 @@ def total(cost: Any) -> jax.Array:
 
 def _quadratic_form(cost: Callable[[jax.Array], Any], size: int, one: int) -> jax.Array:
     """Twice the change of a cost near zero, on vectors that have a constant 1 at index `one`."""
+
+    def terms(change: jax.Array) -> list[jax.Array]:
+        return jax.tree.leaves(cost(change))
+
     zero = jnp.zeros(size)
-    gradient, hessian = zero, jnp.zeros((size, size))
-    values, linear = jax.linearize(lambda change: jax.tree.leaves(cost(change)), zero)
-    for index, value in enumerate(values):  # one at a time, each pays only for what it uses
-        slopes = jax.jacrev(lambda change, index=index: linear(change)[index])(zero)
-        if jnp.ndim(value):
-            slopes = slopes.reshape(-1, size)
-            gradient, hessian = gradient + value.ravel() @ slopes, hessian + slopes.T @ slopes
-        else:
-            curvature = jax.hessian(
-                lambda change, index=index: jax.tree.leaves(cost(change))[index]
-            )
-            gradient, hessian = gradient + slopes, hessian + curvature(zero)
+    values, linear = jax.linearize(terms, zero)
+
+    def derivatives(index: int) -> tuple[jax.Array, jax.Array]:
+        """Taken alone, a term pays only for what it uses."""
+        pull = jax.linear_transpose(lambda change: jnp.ravel(linear(change)[index]), zero)
+        (slopes,) = jax.vmap(pull)(jnp.eye(jnp.size(values[index])))
+        if jnp.ndim(values[index]):
+            return values[index].ravel() @ slopes, slopes.T @ slopes
+        return slopes[0], jax.hessian(lambda change: terms(change)[index])(zero)
+
+    parts = [(zero, jnp.zeros((size, size))), *map(derivatives, range(len(values)))]
+    gradient, hessian = jax.tree.map(lambda *each: sum(each), *parts)
     order = np.insert(np.arange(size), one, size)
     return jnp.block([[hessian, gradient[:, None]], [gradient, jnp.zeros(1)]])[order][:, order]
 
