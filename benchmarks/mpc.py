@@ -14,6 +14,7 @@ from jaxrobot.planning import Plant
 from jaxrobot.policies import Controller, Mpc
 
 UPDATES, REPEATS = 1000, 7
+CHUNK = 8  # problems whose matrices stay in one core's cache
 
 
 def walk(plant: Plant, controller: Controller) -> tuple[list, np.ndarray]:
@@ -32,14 +33,16 @@ def walk(plant: Plant, controller: Controller) -> tuple[list, np.ndarray]:
     return problems, np.array(times)
 
 
-def time_batch(mpc: Mpc, problems: list, size: int) -> float:
+def time_batch(mpc: Mpc, problems: list, size: int, chunk: int) -> float:
     """The median milliseconds for each problem. Every one is from another moment of the walk."""
     chosen = [problems[k % len(problems)] for k in range(size)]
-    batch = jax.device_put(jax.tree.map(lambda *rows: np.stack(rows), *chosen))
-    update, times = jax.jit(jax.vmap(lambda memory, obs: mpc.act(None, memory, obs))), []
+    rows = jax.tree.map(lambda *leaves: np.stack(leaves), *chosen)
+    batch = jax.device_put(jax.tree.map(lambda x: np.array(np.split(x, size // chunk)), rows))
+    act, times = jax.vmap(lambda problem: mpc.act(None, *problem)), []
+    update = jax.jit(lambda batch: jax.lax.map(act, batch))
     for _ in range(1 + REPEATS):
         began = time.perf_counter()
-        jax.block_until_ready(update(*batch))
+        jax.block_until_ready(update(batch))
         times.append(time.perf_counter() - began)
     return 1e3 * float(np.median(times[1:])) / size
 
@@ -58,7 +61,9 @@ def main() -> None:
     median, slow, slowest = np.quantile(times, [0.5, 0.99, 1])
     print(f"Alone: median {median:.2f} ms, 99th percentile {slow:.2f} ms, slowest {slowest:.2f} ms")
     for size in options.batches:
-        print(f"In a batch of {size}: {time_batch(mpc, problems, size):.2f} ms for each")
+        for chunk in (size, CHUNK):
+            each = time_batch(mpc, problems, size, chunk)
+            print(f"In a batch of {size}, {chunk} at a time: {each:.2f} ms for each")
 
 
 if __name__ == "__main__":

@@ -109,9 +109,9 @@ class Planner:
 
         @fuse
         def track(state: State, inputs: Any) -> tuple[State, jax.Array]:
-            torques, gains, (qpos, qvel), following = inputs
-            error = model.sim.difference(model.ahead(state, _LEAD), model.sim.init(qpos, qvel))
-            action = model.action(torques + gains @ error, *following, _LEAD)
+            torques, gains, planned, (qpos, qvel) = inputs
+            error = model.sim.difference(model.ahead(state, _LEAD), model.sim.init(*planned))
+            action = model.action(torques + gains @ error, qpos, qvel, _LEAD)
             after, torques, _ = drive(robot, self._fine, state, action, jnp.zeros(2))
             return after, total(self._cost(state, torques, target))
 
