@@ -1,6 +1,6 @@
 """Robot episodes as pure JAX functions, with gradients that see across contact modes."""
 
-from jaxrobot import envs, geometry, policies, solvers
+from jaxrobot import envs, geometry, planning, policies, solvers
 from jaxrobot.errors import InputError
 from jaxrobot.evaluation import evaluate
 from jaxrobot.kernels import fuse
@@ -16,6 +16,7 @@ __all__ = [
     "evaluate",
     "fuse",
     "geometry",
+    "planning",
     "policies",
     "solvers",
     "train",

@@ -95,9 +95,9 @@ def _outcome(state: EnvState) -> Any:
     )
 
 
-def _make(task: str, num_envs: int = 1, **options: Any) -> VectorEnv:
-    return VectorEnv(make(task, **options), num_envs)
+def _make(num_envs: int = 1, **options: Any) -> VectorEnv:
+    return VectorEnv(make(**options), num_envs)
 
 
 for _name in TASKS:
-    register(f"jaxrobot/{_name}-v0", vector_entry_point=_make, kwargs={"task": _name})
+    register(f"jaxrobot/{_name}-v0", vector_entry_point=_make, kwargs={"name": _name})

@@ -2,6 +2,7 @@
 
 from typing import Any
 
-from jaxrobot.cli.ablate import gradients, training
+from jaxrobot.cli.ablate import gradients, planning, training
 
-STUDIES: dict[str, Any] = {"gradients": gradients, "training": training}  # the first is the default
+# The first is the default.
+STUDIES: dict[str, Any] = {"gradients": gradients, "training": training, "planning": planning}

@@ -23,7 +23,7 @@ _MAX_HORIZON = 100
 @dataclasses.dataclass(frozen=True)
 class Config:
     study: tyro.conf.Positional[str] = "gradients"
-    """What to ablate: gradients or training. Each has its own --help."""
+    """What to ablate: gradients, training or planning. Each has its own --help."""
     seed: int = 0
     """Decides the policy that walks, the states and the noise."""
     relaxations: tuple[float, ...] = (0.001, 0.01, 0.1, 1.0)
