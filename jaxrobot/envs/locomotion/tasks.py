@@ -35,11 +35,13 @@ class Task(NamedTuple):
         """The settings that train this task. A larger robot's strides take more samples."""
         if algorithm == "ppo":
             return {}
-        effort = math.ceil(round(size, 1) ** 2) * (2 if algorithm == "shac" else 1)
+        # SHAC's gradient carries its critic's errors, so it takes more and smaller steps.
+        effort, caution = (3, 0.6) if algorithm == "shac" else (1, 1)
+        effort *= math.ceil(round(size, 1) ** 2)
         return {
             "samples": self.samples * effort * (4 if disturbed else 1),
             "envs": 16 if disturbed else 8,
-            "learning_rate": self.learning_rate,
+            "learning_rate": self.learning_rate * caution,
             "gradient_clip": self.gradient_clip,
         }
 

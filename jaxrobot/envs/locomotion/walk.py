@@ -167,9 +167,8 @@ class Walk:
         return round(seconds / self.dt)
 
     def _command(self, key: jax.Array, steps: jax.Array | int) -> jax.Array:
-        return self.max_command * jax.random.uniform(
-            _Stream.COMMAND.key(key, steps), (3,), minval=-1
-        )
+        shares = jax.random.uniform(_Stream.COMMAND.key(key, steps), (3,), minval=-1)
+        return shares * self.max_command
 
     def _first_progress(self, key: jax.Array) -> Progress:
         variation = Variation.draw(_Stream.VARIATION.key(key)) if self.disturbed else None
