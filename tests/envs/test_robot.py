@@ -64,7 +64,10 @@ def test_geared_motors_in_any_order_without_a_floor_or_a_keyframe(seed, tmp_path
     assert_stands(robot)
 
 
-def test_a_urdf_of_another_size_with_knees_that_bend_either_way(tmp_path):
+@pytest.mark.parametrize(("splay", "knees"), [(0, [1, 1, 1, 1]), (0.09, [-1, 1, 1, -1])])
+def test_a_urdf_of_another_size_with_knees_that_bend_either_way(splay, knees, tmp_path):
+    """Calves that splay outwards, as ANYmal's do, turn the knees towards each other."""
+
     def link(name, mass, shape=""):
         inertia = '<inertia ixx="0.03" iyy="0.03" izz="0.03" ixy="0" ixz="0" iyz="0"/>'
         return f'<link name="{name}"><inertial><mass value="{mass}"/>{inertia}</inertial>{shape}</link>'
@@ -72,9 +75,9 @@ def test_a_urdf_of_another_size_with_knees_that_bend_either_way(tmp_path):
     def joint(parent, child, xyz, axis):
         return f'<joint name="{child}" type="revolute"><parent link="{parent}"/><child link="{child}"/><origin xyz="{xyz}"/><axis xyz="{axis}"/><limit lower="-3" upper="3" effort="150" velocity="9"/></joint>'
 
-    foot = '<collision><origin xyz="0 0 -0.35"/><geometry><sphere radius="0.03"/></geometry></collision>'
     parts = [link("base", 40)]
     for n, (x, y) in enumerate([(-0.4, 0.15), (0.4, 0.15), (0.4, -0.15), (-0.4, -0.15)]):
+        foot = f'<collision><origin xyz="{splay * np.sign(x)} 0 {-np.sqrt(0.35**2 - splay**2)}"/><geometry><sphere radius="0.03"/></geometry></collision>'
         parts += [link(f"a{n}", 2), link(f"b{n}", 2), link(f"c{n}", 1, foot)]
         parts += [
             joint("base", f"a{n}", f"{x} {y} 0", "1 0 0"),
@@ -85,6 +88,7 @@ def test_a_urdf_of_another_size_with_knees_that_bend_either_way(tmp_path):
     assert robot.height == pytest.approx(0.68 * 0.7 + 0.03, abs=1e-3)
     assert robot.kp[0] == pytest.approx(35 * 60 / 12.7 * robot.size, rel=0.01)
     assert robot.torque_limit[0] == 150
+    assert np.sign(robot.stance[2::3]).tolist() == knees
     assert_stands(robot)
 
 

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import jaxrobot as jr
+from jaxrobot.envs.locomotion import load_quadruped
 from jaxrobot.envs.locomotion.ground import rough_ground
 from jaxrobot.envs.locomotion.reading import Reading
 from jaxrobot.envs.locomotion.tally import Tally
@@ -29,6 +30,8 @@ def test_a_task_scales_with_the_robot():
     assert small.max_command.tolist() == [1.5, 0.8, 1.2]
     np.testing.assert_allclose(large.max_command / small.max_command, [1.32, 1.32, 1 / 1.32], 0.01)
     assert (small.stride_steps, large.stride_steps) == (12, 16)
+    soft = jr.envs.make("trot", robot=load_quadruped(kp=17.5))
+    assert (small.action_scale, large.action_scale, soft.action_scale) == (0.5, 0.5, 1)
 
 
 def test_the_ground_that_is_scored_is_the_ground_that_c_mujoco_sees():

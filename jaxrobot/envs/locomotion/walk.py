@@ -69,7 +69,6 @@ class Walk:
 
     dt = 0.025
     max_steps = 400
-    action_scale = 0.5  # rad
 
     def __init__(
         self,
@@ -84,6 +83,8 @@ class Walk:
         self.task, self.disturbed = task, robust if disturbed is None else disturbed
         self.robot = robot if isinstance(robot, Quadruped) else load_quadruped(robot)
         self.action_size, tempo = len(self.robot.joints), self.robot.tempo
+        # Soft servos need further targets for the same torque.
+        self.action_scale = float(np.clip(round(2 * self.robot.softness) / 4, 0.5, 1))  # rad
         self.layout = channels(self.robot, task.phases is not None, robust)
         self.substeps = self.robot.substeps(self.dt, 10 if engine == "mujoco" else 4)
         self.stride_steps = 2 * self._steps(task.stride_seconds * tempo / 2)

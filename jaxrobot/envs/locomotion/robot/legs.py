@@ -149,7 +149,7 @@ def _within_limits(model: mujoco.MjModel, angles: np.ndarray) -> np.ndarray:
 
 
 def _reach_down(model: mujoco.MjModel, leg: Leg, angles: np.ndarray, level: float) -> np.ndarray:
-    """Bend the hip and the knee to put the tip below the hip, with the knee behind if it may be."""
+    """Put the tip below the hip, by the least bend. Of two alike, the knee goes behind."""
     from scipy.optimize import least_squares
 
     moving = leg.joints[-2:] - 1
@@ -163,9 +163,9 @@ def _reach_down(model: mujoco.MjModel, leg: Leg, angles: np.ndarray, level: floa
         hip, _, tip = leg.chain(posed(model, bent(values)))
         return np.array([tip[0] - hip[0], tip[2] - level])
 
-    def rank(fit: tuple[float, np.ndarray]) -> tuple[bool, bool, float]:
+    def rank(fit: tuple[float, np.ndarray]) -> tuple[bool, float]:
         hip, knee, _ = leg.chain(posed(model, bent(fit[1])))
-        return fit[0] > 1e-6, knee[0] > hip[0], fit[0] + 1e-6 * np.abs(fit[1]).sum()
+        return fit[0] > 1e-6, 1e6 * fit[0] + np.abs(fit[1]).sum() + 0.2 * (knee[0] > hip[0])
 
     bounds = _limits(model)[:, moving]
     starts = np.clip(list(itertools.product([-1.5, -0.5, 0.5, 1.5], repeat=2)), *bounds)

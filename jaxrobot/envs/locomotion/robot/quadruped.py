@@ -62,6 +62,11 @@ class Quadruped:
         """The root of its size, by which times and speeds scale under the same gravity."""
         return self.size**0.5
 
+    @property
+    def softness(self) -> float:
+        """How many times as far as the small robot's its servos give under its weight."""
+        return _scaled_kp(self.inertia[0, 0], self.height) / float(np.median(self.kp))
+
     def model(
         self,
         timestep: float | None = None,
@@ -173,9 +178,13 @@ def _torque_limits(model: mujoco.MjModel, joints: np.ndarray) -> np.ndarray:
     return np.minimum(limits, forces * np.abs(model.actuator_gear[:, 0]))
 
 
+def _scaled_kp(mass: float, height: float) -> float:
+    return _KP * mass * height / (_MASS * _HEIGHT)
+
+
 def _gains(model: mujoco.MjModel, count: int, height: float) -> np.ndarray:
     """(2, count): a servo's own kp and kd, and for a motor the small robot's, scaled."""
-    kp = _KP * model.body_mass.sum() * height / (_MASS * _HEIGHT)
+    kp = _scaled_kp(model.body_mass.sum(), height)
     scaled = np.outer([kp, kp * _KD / _KP * np.sqrt(height / _HEIGHT)], np.ones(count)).round(2)
     if not model.nu:
         return scaled
