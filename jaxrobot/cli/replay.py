@@ -82,7 +82,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
                 video.append_data(picture)
                 progress(done)
         last = jax.tree.map(lambda x: x[-1], states)
-        success = bool(rollout.succeeds(last) & ~rollout.has_diverged(last))
+        success = bool(rollout.succeeds(last))
         print(
             f"Episode {config.episode} {'succeeded' if success else 'failed'} after {steps} steps."
         )

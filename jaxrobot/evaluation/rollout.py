@@ -100,7 +100,8 @@ def has_diverged(state: EnvState) -> jax.Array:
 
 def succeeds(state: EnvState) -> jax.Array:
     verdict = getattr(state, "success", None)
-    return jnp.logical_not(state.terminated) if verdict is None else jnp.asarray(verdict, bool)
+    verdict = jnp.logical_not(state.terminated) if verdict is None else verdict
+    return jnp.logical_and(verdict, ~has_diverged(state))
 
 
 def has_ended(state: EnvState) -> jax.Array:

@@ -83,7 +83,7 @@ def _outcome(state: EnvState) -> Any:
     obs, reward = finite_or_zero((ravel_pytree(state.obs)[0].astype(jnp.float32), state.reward))
     infos = {
         **getattr(state, "metrics", {}),
-        "success": rollout.succeeds(state) & ~diverged,
+        "success": rollout.succeeds(state),
         "diverged": diverged,
     }
     return (

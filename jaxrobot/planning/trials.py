@@ -57,7 +57,7 @@ def run_in_loop(
         rows.append((state.obs.qpos, state.obs.qvel, info["pull"], info["status"], milliseconds))
         progress(len(rows))
     qpos, qvel, pulls, statuses, times = map(np.array, zip(*jax.device_get(rows), strict=True))
-    success = bool(rollout.succeeds(state) & ~rollout.has_diverged(state))
+    success = bool(rollout.succeeds(state))
     return Recording(qpos, qvel, pulls, statuses, times, success)
 
 
@@ -73,7 +73,7 @@ def pull_once(
     ).state
     diverged, succeeds = rollout.has_diverged(last), rollout.succeeds(last)
     return {
-        "success": succeeds & ~diverged,
+        "success": succeeds,
         "steps": last.world.steps,
         "ending": jnp.argmax(jnp.array([diverged, last.terminated, ~succeeds, True])),
     }
