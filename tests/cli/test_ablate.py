@@ -2,7 +2,7 @@ import pyarrow.parquet
 
 from tests.cli.test_commands import jaxrobot, summary
 
-SMALL = "--walks 8 --states 16 --samples 256 --horizons 2 --relaxations 0.1 --offsets --training-samples 20000"
+SMALL = "--walks 8 --states 16 --samples 256 --horizons 2 --relaxations 0.1 --offsets"
 
 
 def test_the_gradient_ablation(tmp_path):
