@@ -90,8 +90,9 @@ def _start(
 
 def init(env: Env, policy: Policy, settings: Settings, params: Any, key: jax.Array) -> Learner:
     critic_key, key = jax.random.split(key)
-    features = rollout.critic_features(env.reset(key))
-    critic = critics.init(critic_key, features) if settings.algorithm == "shac" else None
+    critic = None
+    if settings.algorithm == "shac":
+        critic = critics.init(critic_key, rollout.critic_features(env.reset(key)))
     episodes = _start(env, policy, settings, params, jax.random.fold_in(key, 0))
     optimiser = _optimiser(settings).init(ravel_pytree(params)[0])
     return Learner(params, optimiser, critic, episodes, key, jnp.int32(0))

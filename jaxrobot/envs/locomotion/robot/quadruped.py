@@ -266,12 +266,9 @@ def _infer(
         place = (leg.tip_position(data) - data.xpos[body]) @ data.xmat[body].reshape(3, 3)
         spec.body(model.body(body).name).add_site(name=name, pos=place)
     mujoco.mj_collision(model, data)  # with its trunk at the origin, its feet are below the floor
+    on_floor = data.contact.geom[(data.contact.geom == model.geom(floor.name).id).any(1)]
     for leg in legs:
-        if (
-            not (np.sort(data.contact.geom) == sorted([model.geom(floor.name).id, leg.foot]))
-            .all(1)
-            .any()
-        ):
+        if leg.foot not in on_floor:
             raise InputError(f"The foot {model.geom(leg.foot).name!r} cannot touch the floor.")
     scene.exclude_overlaps(spec, model, data)
     for element in (*spec.keys, *spec.actuators):
