@@ -6,6 +6,12 @@ import jax
 
 
 class Policy(Protocol):
+    """A policy may also have these, which an evaluation looks up by name:
+
+    - `outcome(memory)`, which gives scalars or `Label`s by name, as columns of the episodes' table;
+    - `evidence(memory)`, which gives a `Log` by the name of each table to save.
+    """
+
     def init(self, key: jax.Array) -> Any:
         """The memory at the start of an episode, as a pytree."""
 
