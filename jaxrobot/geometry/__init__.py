@@ -2,6 +2,7 @@
 
 from jaxrobot.geometry import quaternion
 from jaxrobot.geometry.fields import Shape
+from jaxrobot.geometry.transform import Transform
 from jaxrobot.geometry.vectors import frame_from_normal, norm, normalise
 
-__all__ = ["Shape", "frame_from_normal", "norm", "normalise", "quaternion"]
+__all__ = ["Shape", "Transform", "frame_from_normal", "norm", "normalise", "quaternion"]

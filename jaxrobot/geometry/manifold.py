@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.geometry.convex import Convex, Face
-from jaxrobot.geometry.separation import separate
+from jaxrobot.geometry.separation import Separation
 from jaxrobot.geometry.simplex import pick
 from jaxrobot.geometry.vectors import frame_from_normal
 
@@ -60,13 +60,13 @@ def _crossings(first: jax.Array, second: jax.Array, frame: jax.Array) -> tuple[j
     return points.reshape(-1, 3), gaps.ravel(), valid.ravel()
 
 
-def between(a: Convex, b: Convex, size: jax.Array) -> Points:
+def between(a: Convex, b: Convex, apart: Separation, size: jax.Array) -> Points:
     """Up to four points that span the overlap of the facing faces, and the deepest if it is deeper.
 
     Each keeps its place in the result while the solids rest, so it can keep its impulse too.
     `size` is that of the smaller solid.
     """
-    normal, distance, witness = separate(a, b, size)
+    normal, distance, witness = apart
     frame, slack = frame_from_normal(normal), 1e-3 * size
     near, far = a.face(normal), b.face(-normal)
     up, under_b = _heights(b, far, frame, near.corners, slack)

@@ -3,6 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from jaxrobot.geometry.vectors import normalise
+
 
 def multiply(a: jax.Array, b: jax.Array) -> jax.Array:
     """The rotation `b`, then `a`."""
@@ -40,3 +42,23 @@ def to_rotation_vector(q: jax.Array) -> jax.Array:
     sine = jnp.sqrt(jnp.where(_is_small(square), 1, square))
     scale = jnp.where(_is_small(square), 2 + square / 3, 2 * jnp.arctan2(sine, q[..., :1]) / sine)
     return scale * q[..., 1:]
+
+
+def to_matrix(q: jax.Array) -> jax.Array:
+    w, x, y, z = jnp.unstack(q, axis=-1)
+    rows = (
+        (0.5 - y * y - z * z, x * y - w * z, x * z + w * y),
+        (x * y + w * z, 0.5 - x * x - z * z, y * z - w * x),
+        (x * z - w * y, y * z + w * x, 0.5 - x * x - y * y),
+    )
+    return 2 * jnp.stack([entry for row in rows for entry in row], -1).reshape(*w.shape, 3, 3)
+
+
+def from_matrix(matrix: jax.Array) -> jax.Array:
+    """Of one matrix, with w ≥ 0. It takes the longest row of 4·q·qᵀ, so half turns are safe."""
+    skew, trace = matrix - matrix.T, jnp.trace(matrix)
+    first = jnp.stack([1 + trace, skew[2, 1], skew[0, 2], skew[1, 0]])
+    rest = jnp.column_stack([first[1:], matrix + matrix.T + (1 - trace) * jnp.eye(3)])
+    outer = jnp.vstack([first, rest])
+    q = normalise(jnp.where(jnp.arange(4)[:, None] == jnp.diag(outer).argmax(), outer, 0).sum(0))
+    return jnp.where(q[0] < 0, -q, q)

@@ -1,6 +1,9 @@
 """Pictures of a model by MuJoCo's ray casting, which needs no OpenGL and no screen."""
 
+import concurrent.futures
 import copy
+import os
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +16,7 @@ from jaxrobot.physics.scene import shown_geoms
 _SUN = np.array([0.25, -0.35, 0.9]) / np.linalg.norm([0.25, -0.35, 0.9])
 _SKY = np.array([0.82, 0.89, 0.96], np.float32)
 _SHADOW_PIXELS = 192
+_FRAMES_AT_ONCE = 16
 _FIRST_GROUP = np.array([1, 0, 0, 0, 0, 0], np.uint8)
 
 
@@ -20,12 +24,13 @@ class View(NamedTuple):
     eye: np.ndarray
     target: np.ndarray
     span: float  # the picture's width at the target, in metres
+    up: np.ndarray = np.array([0.0, 0, 1])
 
     @property
     def axes(self) -> np.ndarray:
         """Rows: half the picture's width to the right, as much downwards, and to the target."""
         ahead = self.target - self.eye
-        right = np.cross(ahead, [0, 0, 1])
+        right = np.cross(ahead, self.up)
         sides = np.stack([right, np.cross(ahead, right)])
         return np.vstack([sides * self.span / 2 / np.linalg.norm(sides, axis=1)[:, None], ahead])
 
@@ -67,7 +72,7 @@ class Camera:
         self._colours = model.geom_rgba[:, :3].copy()
         painted = model.geom_matid >= 0
         self._colours[painted] = model.mat_rgba[model.geom_matid[painted], :3]
-        self._is_ground = model.geom_bodyid == 0
+        self._is_ground = model.geom_type <= int(mujoco.mjtGeom.mjGEOM_HFIELD)  # or a plane
         self._colours[self._is_ground] = 0.88
 
     def _cast(self, data: mujoco.MjData, view: View, height: int, width: int) -> _Hits:
@@ -102,3 +107,12 @@ class Camera:
         lighting = shadows, sun.eye, np.linalg.inv(sun.axes), self._colours, self._is_ground
         pixels = _shade(self._cast(data, view, *self._shape), view.eye, *lighting)
         return np.asarray(pixels).reshape(*self._shape, 3)
+
+
+def in_parallel(
+    picture: Callable[[np.ndarray], np.ndarray], qpos: np.ndarray
+) -> Iterator[np.ndarray]:
+    """The picture of each row of `qpos`, a few at a time on every core."""
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        for first in range(0, len(qpos), _FRAMES_AT_ONCE):
+            yield from pool.map(picture, np.nan_to_num(qpos[first : first + _FRAMES_AT_ONCE]))

@@ -17,11 +17,13 @@ from jaxrobot.physics.constraints import (
     HARD,
     ContactSource,
     EqualitySource,
+    GroupedContacts,
     JointSource,
     Located,
     Relaxation,
     Scene,
     Source,
+    loose_blocks,
 )
 from jaxrobot.physics.constraints.joints import tendon_freedoms
 from jaxrobot.physics.dynamics import Dynamics, Integrator, Smooth, with_params
@@ -34,6 +36,7 @@ from jaxrobot.solvers.rows import fold
 from jaxrobot.trees import choose
 
 _log = logging.getLogger("jaxrobot")
+_MANY_TREES = 3
 _PERSISTENCE = 0.8  # the share of the last acceleration that the first guess keeps
 _USABLE = 10 * newton.ROUGH  # a relaxed solve that misses by more has its gradient cut
 
@@ -55,6 +58,17 @@ def _mocap_poses(state: State) -> jax.Array:
     return jnp.hstack([state.mocap_pos, state.mocap_quat])
 
 
+def _grouped(dynamics: Dynamics, sources: list[Source], coupled: np.ndarray) -> list[Source]:
+    """The sources of the forward pass. Among several loose bodies, dense rows would be slow."""
+    searched = [s for s in sources if isinstance(s, ContactSource) and not s.pool.is_fixed]
+    if dynamics.model.ntree < _MANY_TREES:
+        return sources
+    always = np.any([coupled, *(s.coupled for s in sources if s not in searched)], 0)
+    blocks = loose_blocks(dynamics.model, always)
+    replaced = {id(s): GroupedContacts(dynamics, s.pool, blocks) for s in searched}
+    return [replaced.get(id(source), source) for source in sources]
+
+
 class HardEngine:
     def __init__(
         self,
@@ -62,22 +76,22 @@ class HardEngine:
         collision: Collision,
         gradient: str,
         offset: float,
+        max_speeds: np.ndarray,
         fuse: Callable[[Any], Any],
     ) -> None:
         if dynamics.model.opt.integrator == Integrator.mjINT_RK4:
             _log.warning("Hard contact steps by semi-implicit Euler, not by this model's RK4.")
         self._dynamics, self._gradient, self._offset = dynamics, gradient, offset
         self.contacts = [ContactSource(dynamics, pool) for pool in collision.pools]
-        others = JointSource(dynamics), EqualitySource(dynamics)
+        others = JointSource(dynamics, max_speeds), EqualitySource(dynamics)
         self._sources: list[Source] = [
             *self.contacts,
             *(source for source in others if source.shape[0]),
         ]
         tendons = tendon_freedoms(dynamics.model).astype(int)
-        patterns = dynamics.moved_by[dynamics.model.dof_bodyid], tendons.T @ tendons > 0
-        self._order = elimination.levels(
-            np.any([*patterns, *(s.coupled for s in self._sources)], 0)
-        )
+        own = dynamics.moved_by[dynamics.model.dof_bodyid] | (tendons.T @ tendons > 0)
+        self._order = elimination.levels(np.any([own, *(s.coupled for s in self._sources)], 0))
+        self._forward_sources = _grouped(dynamics, self._sources, own)
         forward, self.relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
         self.step = jax.custom_jvp(lambda state, inputs, _relaxation: forward(state, inputs))
 
@@ -110,29 +124,19 @@ class HardEngine:
         varied = frozenset(inputs.params)
         return smooth, Scene(model, smooth.data, smooth.inertia, varied, step, relaxation, speed)
 
-    def _recall(self, scene: Scene, warm: Warm, located: Sequence[Located]) -> list[jax.Array]:
-        groups = zip(self._sources, warm.memories, located, strict=True)
-        return [source.recall(scene, memory, place) for source, memory, place in groups]
-
-    def _remember(
-        self, scene: Scene, impulses: Sequence[jax.Array], located: Sequence[Located]
-    ) -> list[Any]:
-        groups = zip(self._sources, impulses, located, strict=True)
-        return [source.remember(scene, impulse, place) for source, impulse, place in groups]
-
     def _moved(self, state: State, smooth: Smooth, qvel: jax.Array, warm: Warm) -> State:
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
         return state.replace(qpos=qpos, qvel=qvel, act=smooth.act, warm=warm.packed())
 
     def _hard_step(self, state: State, inputs: Inputs) -> State:
         smooth, scene = self.scene(state, inputs)
-        warm, located = self.unpack(state), [source.locate(scene) for source in self._sources]
-        system = System(scene, smooth.impulse, self._sources, located, self._order)
+        warm, sources = self.unpack(state), self._forward_sources
+        located = [source.locate(scene) for source in sources]
+        system = System(scene, smooth.impulse, sources, located, self._order)
         change = _PERSISTENCE * warm.change
-        found = system.solve(
-            change, system.points(state.qvel + change, self._recall(scene, warm, located), True)
-        )
-        memories = self._remember(scene, [point.impulse for point in found.points], located)
+        impulses = _recall(scene, sources, warm, located)
+        found = system.solve(change, system.points(state.qvel + change, impulses, True))
+        memories = _remember(scene, sources, [point.impulse for point in found.points], located)
         after = self._moved(
             state,
             smooth,
@@ -164,7 +168,7 @@ class HardEngine:
         system = System(
             fixed_scene, stop_gradient(smooth.impulse), self._sources, fixed_places, self._order
         )
-        impulses = self._recall(fixed_scene, solved, fixed_places)
+        impulses = _recall(fixed_scene, self._sources, solved, fixed_places)
         points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())
         limit = _USABLE / scene.precision
         if self._gradient != "exact":
@@ -191,7 +195,7 @@ class HardEngine:
 
         groups = zip(system.counts, lines, system.rows, strict=True)
         impulses = [fold(count, settle, (line, rows.jacobian))[0] for count, line, rows in groups]
-        warm = solved._replace(memories=self._remember(scene, impulses, located))
+        warm = solved._replace(memories=_remember(scene, self._sources, impulses, located))
         moved = self._moved(state, smooth, qvel + correction, warm)
         kept = {
             name: jnp.where(cut, getattr(after, name), getattr(moved, name))
@@ -200,6 +204,20 @@ class HardEngine:
         kept["warm"] = kept["warm"].at[-probes.SIZE :].set(probes.advance(state.warm, failed, cut))
         status = after.status | flag(failed, Status.NEWTON_FAILED) | flag(cut, Status.GRADIENT_CUT)
         return state.replace(**kept, status=status, residual=after.residual)
+
+
+def _recall(
+    scene: Scene, sources: Sequence[Source], warm: Warm, located: Sequence[Located]
+) -> list[jax.Array]:
+    groups = zip(sources, warm.memories, located, strict=True)
+    return [source.recall(scene, memory, place) for source, memory, place in groups]
+
+
+def _remember(
+    scene: Scene, sources: Sequence[Source], impulses: Sequence[Any], located: Sequence[Located]
+) -> list[Any]:
+    groups = zip(sources, impulses, located, strict=True)
+    return [source.remember(scene, impulse, place) for source, impulse, place in groups]
 
 
 def _vary(

@@ -4,13 +4,13 @@ import contextlib
 import copy
 import os
 import pathlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TypeAlias
 
 import mujoco
 import numpy as np
 
-from jaxrobot.errors import InputError
+from jaxrobot.errors import InputError, check_choice, check_positive
 
 ModelSource: TypeAlias = str | os.PathLike[str] | mujoco.MjModel | mujoco.MjSpec
 
@@ -71,6 +71,18 @@ def load_model(source: ModelSource) -> mujoco.MjModel:
     switched_off = (model.opt.disableactuator >> model.actuator_group.clip(0, 30)) & 1
     refuse(model, "actuator", switched_off, "a disabled group")
     return model
+
+
+def max_speeds(model: mujoco.MjModel, limits: Mapping[str, float]) -> np.ndarray:
+    """(nv,), from limits by the name of a hinge or a slide."""
+    is_scalar = model.jnt_type >= int(mujoco.mjtJoint.mjJNT_SLIDE)
+    names = [name for joint in np.flatnonzero(is_scalar) if (name := model.joint(joint).name)]
+    speeds = np.full(model.nv, np.inf)
+    for name, limit in limits.items():
+        check_choice("hinge or slide", name, names)
+        check_positive(**{f"The speed limit of {name!r}": limit})
+        speeds[model.joint(name).dofadr] = limit
+    return speeds
 
 
 def describe(model: mujoco.MjModel, kind: str, index: int) -> str:

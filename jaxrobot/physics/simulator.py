@@ -18,7 +18,7 @@ from jaxrobot.physics.collision import Collision
 from jaxrobot.physics.dynamics import Dynamics
 from jaxrobot.physics.hard import HardEngine
 from jaxrobot.physics.host import HostEngine
-from jaxrobot.physics.model import ModelSource, load_model
+from jaxrobot.physics.model import ModelSource, load_model, max_speeds
 from jaxrobot.physics.queries import Contacts, Frames
 from jaxrobot.physics.soft import SoftEngine
 from jaxrobot.physics.state import Inputs, State, status_of
@@ -66,6 +66,10 @@ class Simulator:
             "mujoco" for C MuJoCo on the host, which has no gradient.
         shapes: signed-distance shapes that replace geoms, by the geom's name.
         slots: how many contacts of each `condim` can be near at once. By default 2·nv + 12.
+        margin: the gap in metres below which a contact is solved, beside the way that it can close
+            in a step. By default 2 mm, or less for a small geom, and what 5 g adds in a step.
+        speed_limits: the most speed of hinges and slides, by the joint's name. They are
+            constraints for the hard engine. The others clip the speed after each step.
         fused: False runs the same functions as plain JAX, as a TPU does.
     """
 
@@ -79,6 +83,8 @@ class Simulator:
         engine: str = "hard",
         shapes: Mapping[str, Shape] | None = None,
         slots: int | None = None,
+        margin: float | None = None,
+        speed_limits: Mapping[str, float] | None = None,
         fused: bool = True,
     ) -> None:
         check_choice("gradient", gradient, GRADIENTS)
@@ -89,7 +95,8 @@ class Simulator:
         self.model: mujoco.MjModel = load_model(model)
         self.gradient, self.engine = gradient, engine
         self.slots = 2 * self.model.nv + 12 if slots is None else slots
-        check_positive(slots=self.slots)
+        check_positive(slots=self.slots, margin=1 if margin is None else margin)
+        self._max_speeds = max_speeds(self.model, speed_limits or {})
         self._dynamics = Dynamics(self.model)
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
         fuse = kernels.fuse if fused else _as_plain_jax
@@ -98,9 +105,11 @@ class Simulator:
         )
         self._engine: HardEngine | SoftEngine | HostEngine
         if engine == "hard":
-            collision = Collision(self.model, shapes or {}, self.slots)
+            collision = Collision(self.model, shapes or {}, self.slots, margin)
             offset = 0.0 if gradient == "exact" else offset
-            self._engine = HardEngine(self._dynamics, collision, gradient, offset, fuse)
+            self._engine = HardEngine(
+                self._dynamics, collision, gradient, offset, self._max_speeds, fuse
+            )
         elif shapes:
             raise InputError('Only engine="hard" takes `shapes`.')
         elif engine == "mujoco":
@@ -195,7 +204,10 @@ class Simulator:
             relaxation: replaces the simulator's own, for annealing.
         """
         inputs = self._inputs(ctrl, params, qfrc_applied=qfrc_applied, xfrc_applied=xfrc_applied)
-        return self._step(self._checked(state), inputs, self._amount(relaxation))
+        after = self._step(self._checked(state), inputs, self._amount(relaxation))
+        if self.engine == "hard" or np.isinf(self._max_speeds).all():
+            return after
+        return after.replace(qvel=jnp.clip(after.qvel, -self._max_speeds, self._max_speeds))
 
     def displace(self, state: State, tangent: ArrayLike) -> State:
         """The state moved along a tangent vector: a displacement (nv), qvel (nv) and act (na)."""

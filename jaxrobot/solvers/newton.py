@@ -71,14 +71,14 @@ def _advance(
 ) -> tuple[Point, jax.Array]:
     """The next point, and `miss` plus the squares by which it misses the law."""
 
-    def advance(inputs: Any, miss: jax.Array, old: Point) -> tuple[Point, jax.Array]:
+    def advance(correction: jax.Array, inputs: Any, miss: jax.Array, old: Point) -> Any:
         law, jacobian, line = inputs
         change = jacobian @ correction
         new = Point(line.impulse - apply_gain(line.gain, change), old.velocity + change)
         errors = new.impulse - law.linearise(*new, least_softness(miss.dtype)).impulse
         return new, miss + jnp.sum(jnp.sum(errors**2, -1) * (law.response / law.tolerance) ** 2)
 
-    return sweep(count, advance, (rows.law, rows.jacobian, line), miss, into=point)
+    return sweep(count, advance, (rows.law, rows.jacobian, line), miss, point, correction)
 
 
 def solve(

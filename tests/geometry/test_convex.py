@@ -8,7 +8,7 @@ import scipy.optimize
 from scipy.spatial.transform import Rotation
 
 import jaxrobot as jr
-from jaxrobot.geometry import fields, manifold
+from jaxrobot.geometry import boxes, fields, manifold, separation
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.hulls import Hulls
 from jaxrobot.geometry.simplex import nearest_in_triangle
@@ -21,7 +21,10 @@ FORMS = {  # half-sizes, disc, rounding
     "capsule": ([0, 0, 0.12], 0, 0.04),
     "mesh": ([0, 0, 0], 0, 0),
 }
-between = jr.fuse(lambda a, b: manifold.between(a, b, jnp.array(0.15)))
+between, between_boxes = (
+    jr.fuse(lambda a, b, fn=fn: manifold.between(a, b, fn(a, b, jnp.array(0.15)), jnp.array(0.15)))
+    for fn in (separation.separate, boxes.separate)
+)
 
 
 def solid(name, position=(0, 0, 0), rotation=None):
@@ -69,13 +72,15 @@ def test_the_deepest_point_has_the_true_gap(names):
         )
         gap, normal = true_gap(names, rotations, offset)
         offset -= (gap - wanted) * normal
-        points = between(
+        points = (between_boxes if names == ("box", "box") else between)(
             solid(names[0], rotation=rotations[0]), solid(names[1], offset, rotations[1])
         )
         gap, normal = points.gap[points.valid].min(), np.asarray(points.normal[0])
         reach = extent(names[0], rotations[0], normal) + extent(names[1], rotations[1], -normal)
         assert gap == pytest.approx(offset @ normal - reach, abs=2e-4)
-        assert gap > wanted - 2e-4  # an overlap may have a shorter way out than the way in
+        # Between boxes that are apart, a corner that faces an edge gives a lower bound.
+        least = wanted / 3**0.5 if names == ("box", "box") and wanted > 0 else wanted
+        assert gap > least - 2e-4  # an overlap may have a shorter way out than the way in
 
 
 @pytest.mark.parametrize(
@@ -91,7 +96,8 @@ def test_the_deepest_point_has_the_true_gap(names):
 def test_a_solid_that_lies_on_a_box_is_held_at_several_points(upper, turn, count):
     rotation = Rotation.from_rotvec(turn).as_matrix()
     height = 0.07 + extent(upper, rotation, np.array([0, 0, -1.0]))
-    points = jax.tree.map(np.asarray, between(solid("box"), solid(upper, [0, 0, height], rotation)))
+    test = between_boxes if upper == "box" else between
+    points = jax.tree.map(np.asarray, test(solid("box"), solid(upper, [0, 0, height], rotation)))
     assert points.valid.sum() == count
     np.testing.assert_allclose(points.gap[points.valid], 0, atol=1e-6)
     np.testing.assert_allclose(points.normal[0], [0, 0, 1], atol=1e-6)

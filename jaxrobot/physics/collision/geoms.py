@@ -23,7 +23,7 @@ _SUPPORTED = ("plane", "hfield", "sphere", "capsule", "cylinder", "box", "mesh")
 
 
 class Kind(NamedTuple):
-    """What decides a geom's code. Height fields and users' shapes each have their own."""
+    """What decides a geom's code. Each height field and each `Shape` has its own."""
 
     name: str
     geom: int = -1
@@ -66,7 +66,8 @@ class Geoms:
     def _kind(self, geom: int) -> Kind:
         name = mujoco.mjtGeom(self.model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
         if geom in self.shapes:
-            return Kind("shape", geom)
+            alike = (other for other, shape in self.shapes.items() if shape is self.shapes[geom])
+            return Kind("shape", min(alike))
         if name not in _SUPPORTED:
             raise InputError(
                 f"The {describe(self.model, 'geom', geom)} is of type {name}, which cannot collide."
@@ -112,6 +113,9 @@ class Geoms:
         return Convex(
             position + rotation @ offset, rotation @ turn, half, disc, rounding, ranges, hulls
         )
+
+    def has_field(self, geom: int) -> bool:
+        return geom not in self.shapes or self.shapes[geom].distance is not None
 
     def parts(self, geom: int) -> int:
         """How many tests it takes to cover the geom's feature points."""

@@ -10,15 +10,16 @@ import mujoco
 import numpy as np
 
 from jaxrobot.errors import InputError
-from jaxrobot.geometry import manifold
+from jaxrobot.geometry import boxes, manifold
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.fields import Distance
+from jaxrobot.geometry.separation import separate
 from jaxrobot.physics._mjx import geom_pairs
 from jaxrobot.physics.collision.geoms import POINTS, Geoms, Kind
 from jaxrobot.physics.model import describe, is_enabled, refuse
 
 MAX_PAIRS = 200_000
-_SOLID = Kind("solid")
+_SOLID, _BOXES = Kind("solid"), Kind("boxes")
 _CONVEX_KINDS = ("sphere", "capsule", "cylinder", "box", "mesh")
 
 
@@ -32,7 +33,11 @@ class Test(NamedTuple):
 
     @property
     def is_convex(self) -> bool:
-        return self.source == _SOLID
+        return self.source in (_SOLID, _BOXES)
+
+    @property
+    def of_boxes(self) -> bool:
+        return self.source == _BOXES
 
     @property
     def points(self) -> int:
@@ -41,14 +46,15 @@ class Test(NamedTuple):
             return POINTS
         if self.source.name == "capsule":
             return 2 if self.field.name == "plane" else 5
-        return {"sphere": 1, "solid": 5, "mesh": 5}.get(self.source.name, POINTS)
+        return {"sphere": 1, "solid": 5, "boxes": 5, "mesh": 5}.get(self.source.name, POINTS)
 
     def run(
         self, geoms: Geoms, a: Convex, b: Convex, part: Any, size: jax.Array
     ) -> manifold.Points:
         if self.is_convex:  # near the origin, where float32 is finest
             centred = a.replace(position=jnp.zeros(3)), b.replace(position=b.position - a.position)
-            points = manifold.between(*centred, size)
+            apart = boxes.separate(*centred, size) if self.of_boxes else separate(*centred, size)
+            points = manifold.between(*centred, apart, size)
             return points._replace(position=points.position + a.position)
         if self.of_peaks:
             return self._peaks(geoms, a, b, size)
@@ -106,10 +112,16 @@ def _directions(
     names = [geoms.kinds[geom].name for geom in (first, second)]
     has_mesh, are_solids = "mesh" in names, all(name in _CONVEX_KINDS for name in names)
     if are_solids and (has_mesh or "sphere" not in names):
-        yield Test(_SOLID, _SOLID, has_mesh), (first, second), 0
+        yield (
+            Test(_SOLID, _BOXES if names == ["box", "box"] else _SOLID, has_mesh),
+            (first, second),
+            0,
+        )
         return
     orders = [(first, second), (second, first)]
     for field, source in [orders[names[0] == "sphere"]] if are_solids else orders:
+        if not geoms.has_field(field):
+            continue
         kind = geoms.kinds[field]
         test = Test(_SOLID if kind.name in _CONVEX_KINDS else kind, geoms.kinds[source], has_mesh)
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
@@ -131,7 +143,9 @@ def list_pairs(geoms: Geoms, touching: np.ndarray) -> Iterator[Pair]:
         tests = list(_directions(geoms, first, second))
         if not tests:
             names = " and the ".join(describe(model, "geom", geom) for geom in (first, second))
-            raise InputError(f"The {names} can touch, but neither has feature `points`.")
+            raise InputError(
+                f"The {names} can touch, but neither has feature `points` to test on the other."
+            )
         yield from (Pair(*test, int(rows), frictions, skin) for test in tests)
 
 

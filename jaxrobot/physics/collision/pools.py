@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxrobot.geometry import Shape, fields, separation
+from jaxrobot.geometry import Shape, boxes, fields, separation
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.manifold import Points
 from jaxrobot.physics.collision.broad_phase import Bodies, visit_near, when
@@ -40,15 +40,19 @@ class Pool:
     other finds its contacts with a broad phase, and loops over those that it found.
     """
 
-    def __init__(self, geoms: Geoms, pairs: Sequence[Pair], slots: int | None) -> None:
+    def __init__(
+        self, geoms: Geoms, pairs: Sequence[Pair], slots: int | None, margin: float | None
+    ) -> None:
         bodies = geoms.model.geom_bodyid
         self._geoms, self.rows = geoms, pairs[0].rows
         self._pairs = sorted(pairs, key=lambda pair: (pair.test, *bodies[list(pair.geoms)]))
+        self.candidates = np.array([pair.test.points for pair in self._pairs])
         self.geoms = np.array([pair.geoms for pair in self._pairs])
         self.bodies = bodies[self.geoms]
         self.frictions = np.array([pair.frictions for pair in self._pairs])
-        self._sizes = geoms.bound[self.geoms].min(1)
-        self.margins = np.minimum(_MARGIN, self._sizes / 4) + 50 * geoms.model.opt.timestep**2
+        self.sizes = geoms.bound[self.geoms].min(1)
+        self.margins = np.minimum(_MARGIN, self.sizes / 4) + 50 * geoms.model.opt.timestep**2
+        self.margins = self.margins if margin is None else np.full(len(pairs), margin)
         self._skins = np.array([pair.skin for pair in self._pairs])
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
         self._runs = {test: np.array(list(numbers)) for test, numbers in runs}
@@ -59,14 +63,17 @@ class Pool:
 
     def _place(self, test: Test, pair: Any, *owners: Bodies) -> list[Convex]:
         geoms = jnp.asarray(self.geoms)[pair]
-        return [
+        solids = [
             self._geoms.place(geom, body.position, body.rotation, test.has_mesh)
             for geom, body in zip(geoms, owners, strict=True)
         ]
+        if test.of_boxes:  # known zeros take the other shapes out of the kernel
+            return [solid.replace(disc=jnp.zeros(()), rounding=jnp.zeros(())) for solid in solids]
+        return solids
 
     def _run(self, test: Test, pair: Any, solids: Sequence[Convex]) -> Points:
         part = jnp.asarray([pair.part for pair in self._pairs])[pair]
-        size, skin = (jnp.asarray(table, float)[pair] for table in (self._sizes, self._skins))
+        size, skin = (jnp.asarray(table, float)[pair] for table in (self.sizes, self._skins))
         points = test.run(self._geoms, solids[0], solids[1], part, size)
         return points._replace(gap=points.gap - skin)
 
@@ -136,8 +143,15 @@ class Pool:
 
         if not test.is_convex:
             return collect(table)
-        at_least = separation.first_guess(*solids)[1] - solids[0].rounding - solids[1].rounding
-        return when(at_least < reach, collect, table)
+
+        def look_closer(table: Any) -> Any:
+            at_least = separation.first_guess(*solids)[1] - solids[0].rounding - solids[1].rounding
+            return when(at_least < reach, collect, table)
+
+        if test.has_mesh:
+            return look_closer(table)
+        may_touch = boxes.least_distance(*solids) < reach
+        return when(may_touch, collect if test.of_boxes else look_closer, table)
 
     def measure(self, bodies: Bodies, keys: jax.Array, count: jax.Array) -> Slots:
         """The geometry of known contacts, with its derivative."""
@@ -182,7 +196,9 @@ def _add(row: jax.Array, table: Any) -> Any:
 class Collision:
     """A model's pools. `slots` is the size of each that is not fixed."""
 
-    def __init__(self, model: mujoco.MjModel, shapes: Mapping[str, Shape], slots: int) -> None:
+    def __init__(
+        self, model: mujoco.MjModel, shapes: Mapping[str, Shape], slots: int, margin: float | None
+    ) -> None:
         self.pools: list[Pool] = []
         touching = touching_geoms(model)
         if not (len(touching) or shapes):
@@ -194,8 +210,8 @@ class Collision:
             grouped[pair.rows, on_ground].append(pair)
         searched: dict[int, list[Pair]] = collections.defaultdict(list)
         for (rows, on_ground), pairs in grouped.items():
-            if on_ground and (pool := Pool(geoms, pairs, None)).size <= _MAX_FIXED:
+            if on_ground and (pool := Pool(geoms, pairs, None, margin)).size <= _MAX_FIXED:
                 self.pools.append(pool)
             else:
                 searched[rows] += pairs
-        self.pools += [Pool(geoms, pairs, slots) for pairs in searched.values()]
+        self.pools += [Pool(geoms, pairs, slots, margin) for pairs in searched.values()]

@@ -2,6 +2,7 @@
 
 from jaxrobot.physics.constraints.contacts import ContactSource
 from jaxrobot.physics.constraints.equalities import EqualitySource
+from jaxrobot.physics.constraints.grouped import GroupedContacts, loose_blocks
 from jaxrobot.physics.constraints.joints import JointSource
 from jaxrobot.physics.constraints.source import HARD, Located, Relaxation, Scene, Source
 
@@ -9,9 +10,11 @@ __all__ = [
     "HARD",
     "ContactSource",
     "EqualitySource",
+    "GroupedContacts",
     "JointSource",
     "Located",
     "Relaxation",
     "Scene",
     "Source",
+    "loose_blocks",
 ]

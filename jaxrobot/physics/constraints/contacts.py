@@ -1,5 +1,6 @@
 """Rows for a pool of contacts: the normal, two tangents, then torsion and two of rolling."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -27,6 +28,16 @@ class Memory(NamedTuple):
     impulse: jax.Array  # in the world's frame, since a contact's own may flip between steps
     key: jax.Array | None
     used: jax.Array | None
+
+
+class Motion(NamedTuple):
+    """How contact points move with the coordinates that their rows act on."""
+
+    linear: jax.Array  # (n, 3, coordinates)
+    angular: jax.Array
+    response: Callable[[jax.Array], jax.Array]  # as `Scene.response`
+    # A turning joint leaves the straight path that a step assumes, and must get back at once.
+    swerve: jax.Array  # (n,): a bound on that acceleration
 
 
 class ContactSource(Source):
@@ -64,6 +75,12 @@ class ContactSource(Source):
         return Located(slots._replace(used=None, overflowed=None), slots.used, slots.overflowed)
 
     def rows(self, scene: Scene, items: Slots) -> Rows:
+        bodies = jnp.asarray(self.pool.bodies)[items.key // POINTS]
+        linear, angular = self._dynamics.jacobians(scene.data, items.position, *bodies.T[::-1])
+        swerve = jnp.abs(linear).sum(1) @ (self._turns * scene.data.qvel**2)
+        return self._rows(scene, items, Motion(linear, angular, scene.response, swerve))
+
+    def _rows(self, scene: Scene, items: Slots, motion: Motion) -> Rows:
         pair, rows, relaxation = items.key // POINTS, self.pool.rows, scene.relaxation
 
         def of_pair(table: np.ndarray) -> jax.Array:
@@ -71,16 +88,13 @@ class ContactSource(Source):
 
         frame = frame_from_normal(items.normal)
         friction = jax.vmap(mixed_friction, (None, 0))(scene.model, of_pair(self.pool.frictions))
-        linear, angular = self._dynamics.jacobians(
-            scene.data, items.position, *of_pair(self.pool.bodies).T[::-1]
-        )
         # Scaled rows make the elliptic cone round.
         radii = friction[:, np.array([1, 2, 2]), None] / jnp.maximum(friction[:, :1, None], 1e-5)
-        jacobian = jnp.concatenate([frame @ linear, radii * (frame @ angular)], 1)[:, :rows]
-        responses = scene.response(jacobian[:, :3])
+        parts = frame @ motion.linear, radii * (frame @ motion.angular)
+        jacobian = jnp.concatenate(parts, 1)[:, :rows]
+        responses = motion.response(jacobian[:, :3])
         response = positive(responses.mean(1))
-        # A turning joint leaves the straight path that a step assumes, and must get back at once.
-        drift = scene.timestep * jnp.abs(linear).sum(1) @ (self._turns * scene.data.qvel**2)
+        drift = scene.timestep * motion.swerve
         drift += jnp.where(of_pair(self._pushed), scene.mocap_speed, 0)
         # An overlap that no joint can undo is left alone. Pushing on it would lock the joints.
         recovery = jnp.where(responses[:, 0] > 1e-6 * response, RECOVERY_SPEED + drift, 0)
@@ -119,25 +133,30 @@ class ContactSource(Source):
         )
         return jnp.where(is_above, motions @ columns.T, rows @ motions.T)
 
+    def _to_local(self, world: jax.Array, items: Slots) -> jax.Array:
+        local = world.reshape(len(world), -1, 3) @ frame_from_normal(items.normal).mT
+        return local.reshape(world.shape)[:, : self.pool.rows]
+
+    def _to_world(self, impulse: jax.Array, items: Slots) -> jax.Array:
+        local = jnp.pad(impulse, ((0, 0), (0, -self.pool.rows % 3)))
+        world = local.reshape(len(local), -1, 3) @ frame_from_normal(items.normal)
+        return world.reshape(local.shape)
+
     def recall(self, scene: Scene, memory: Memory, located: Located) -> jax.Array:
         def in_frame(items: Slots, _: None) -> tuple[jax.Array, None]:
             world = memory.impulse if memory.key is None else _matching(memory, items.key[0])
-            local = world.reshape(len(world), -1, 3) @ frame_from_normal(items.normal).mT
-            return local.reshape(world.shape)[:, : self.pool.rows], None
+            return self._to_local(world, items), None
 
         return sweep(located.used, in_frame, located.items)[0]
 
     def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
         def in_world(inputs: Any, _: None) -> tuple[Any, None]:
-            impulse, items = inputs
-            local = jnp.pad(impulse, ((0, 0), (0, -self.pool.rows % 3)))
-            world = local.reshape(len(local), -1, 3) @ frame_from_normal(items.normal)
-            return (world.reshape(local.shape), items.key.astype(float)), None
+            return (self._to_world(*inputs), inputs[1].key.astype(float)), None
 
         world, key = fold(located.used, in_world, (impulse, located.items))[0]
         if located.used is None:
             return Memory(world, None, None)
-        return Memory(world, key, located.used.astype(float))
+        return Memory(world, key, jnp.asarray(located.used, float))
 
 
 def _matching(memory: Any, key: jax.Array) -> jax.Array:

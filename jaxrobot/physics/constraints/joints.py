@@ -41,7 +41,7 @@ class JointSource(Source):
     since an episode's parameters can give friction to any freedom.
     """
 
-    def __init__(self, dynamics: Dynamics) -> None:
+    def __init__(self, dynamics: Dynamics, max_speeds: np.ndarray) -> None:
         model = self._model = dynamics.model
         self._balls = np.flatnonzero(model.jnt_type == Joint.mjJNT_BALL)
         kinds, balls = model.jnt_type[model.dof_jntid], self._balls
@@ -66,6 +66,8 @@ class JointSource(Source):
         ]
         ranges += np.outer(margins, [1, -1])
         self._ranges = np.where(self._limited[:, None], ranges, [-_UNLIMITED, _UNLIMITED])
+        self._speeds = np.pad(max_speeds, (0, len(ranges) - model.nv), constant_values=np.inf)
+        self._limited |= self._speeds < np.inf
         acts = np.vstack(
             [np.eye(model.nv), tendon_freedoms(model), model.dof_jntid == balls[:, None]]
         )
@@ -116,6 +118,8 @@ class JointSource(Source):
                 (self._ranges[used].T - values) / step,
             )
             lowest, highest = jnp.minimum(room[0], recovery), jnp.maximum(room[1], -recovery)
+            speeds = self._speeds[used]
+            lowest, highest = (jnp.clip(bound, -speeds, speeds) for bound in (lowest, highest))
         response, energy = (
             positive(scene.response(jacobian)),
             scene.relaxation.amount * self._energies[used],

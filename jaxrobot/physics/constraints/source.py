@@ -8,7 +8,7 @@ import mujoco
 import numpy as np
 
 from jaxrobot.solvers.newton import ROUGH
-from jaxrobot.solvers.rows import Count, Rows
+from jaxrobot.solvers.rows import Count, Rows, sweep
 
 GRAVITY = 9.81  # only as a scale
 LEVER = 0.1  # m: converts a speed to an angular one
@@ -89,6 +89,11 @@ class Source:
 
     def rows(self, scene: Scene, items: Any) -> Rows:
         raise NotImplementedError
+
+    def all_rows(self, scene: Scene, located: Located) -> Rows:
+        return sweep(located.used, lambda items, _: (self.rows(scene, items), None), located.items)[
+            0
+        ]
 
     def stiffness(
         self, scene: Scene, items: Any, jacobian: jax.Array, gain: jax.Array
