@@ -4,6 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from flax import struct
+
+
+class Label(struct.PyTreeNode):
+    """One of several names. A table shows the name."""
+
+    index: Any
+    names: tuple[str, ...] = struct.field(pytree_node=False)
 
 
 def choose(condition: jax.Array, yes: Any, no: Any) -> Any:

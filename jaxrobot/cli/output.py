@@ -4,10 +4,13 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from jaxrobot.envs import Env
-from jaxrobot.evaluation import Evaluation, evaluate, record
+from jaxrobot.evaluation import Evaluation, compare, evaluate, record
+from jaxrobot.evaluation.evaluate import MAX_STEPS
+from jaxrobot.evaluation.journal import Journal
 from jaxrobot.policies import Policy
 from jaxrobot.runs import RunFolder, Section, Table
 
@@ -27,17 +30,34 @@ def progress_bar(activity: str, total: int, unit: str) -> Iterator[Callable[[int
 
 
 def evaluate_into(
-    folder: RunFolder, env: Env, policy: Policy, params: Any, episodes: int, seed: int
+    folder: RunFolder,
+    env: Env,
+    policy: Policy,
+    params: Any,
+    episodes: int,
+    seed: int,
+    max_steps: int = MAX_STEPS,
+    journal: Journal | None = None,
 ) -> tuple[Evaluation, list[Section]]:
-    """Evaluate, save the episodes' table, and picture the first episode."""
+    """Evaluate, save the tables, and picture the first episode. Evidence needs a journal."""
     with progress_bar("evaluating", episodes, "episodes") as progress:
-        result = evaluate(env, policy, params, episodes, seed, progress=progress)
+        result = evaluate(
+            env,
+            policy,
+            params,
+            episodes,
+            seed,
+            max_steps=max_steps,
+            progress=progress,
+            journal=journal,
+        )
     folder.write_table("episodes", result.table)
+    if journal:
+        for name in result.log_names:
+            journal.gather(name)
     if not hasattr(env, "illustrate"):
         return result, []
-    return result, env.illustrate(
-        record(env, policy, params, int(result.table["steps"][0]), seed=seed)
-    )
+    return result, env.illustrate(record(env, policy, params, max_steps, seed=seed))
 
 
 def finish(
@@ -58,4 +78,22 @@ def describe(result: Evaluation) -> str:
     low, high = result.success_interval
     metrics = ", ".join(f"{name} {value:.3f}" for name, value in result.metrics.items())
     success = f"{result.success_rate:.1%} of {result.episodes:,} episodes ({low:.1%} to {high:.1%})"
-    return f"Success: {success}.\n{metrics}".strip()
+    speed = f"Median steps of a success: {result.median_steps:,.0f}." * (result.success_rate > 0)
+    if result.actions_per_second > 0:
+        speed += f" Actions per second: {result.actions_per_second:,.0f}."
+    return "\n".join(filter(None, [f"Success: {success}.", metrics, speed.strip()]))
+
+
+def compared(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
+    """Whether each episode succeeded in two arms, as a summary has it."""
+    paired = compare(first, second)._asdict()
+    del paired["episodes"]
+    return {"first_rate": float(first.mean()), "second_rate": float(second.mean()), **paired}
+
+
+def describe_comparison(row: Mapping[str, Any]) -> str:
+    low, high = row["interval"]
+    return (
+        "{first_rate:.1%} against {second_rate:.1%}, with {wins:,} wins and {losses:,} losses."
+        " The difference is {difference:+.1%} ({low:+.1%} to {high:+.1%}), p = {p_value:.2g}."
+    ).format(**row, low=low, high=high)

@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import tyro
 
-from jaxrobot.cli import ablate, evaluate, export, mpc, plan, replay, train
+from jaxrobot.cli import ablate, compare, evaluate, export, mpc, plan, replay, train
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
 from jaxrobot.runs import read_config, read_toml
@@ -20,6 +20,7 @@ _COMMANDS: dict[str, Any] = {
     "train": train,
     "eval": evaluate,
     "ablate": ablate,
+    "compare": compare,
     "plan": plan,
     "mpc": mpc,
     "replay": replay,

@@ -2,16 +2,17 @@
 
 import dataclasses
 import pathlib
+from typing import Any
 
-import jax
 import numpy as np
 import tyro
 
 from jaxrobot.cli import evaluate, output, stored
 from jaxrobot.errors import InputError, check_positive
-from jaxrobot.evaluation import record, rollout
+from jaxrobot.evaluation import Recording, replay
+from jaxrobot.evaluation.stream import Columns, take
 from jaxrobot.evaluation.timing import WorkClock
-from jaxrobot.runs import new_run, read_config, read_toml
+from jaxrobot.runs import RunFolder, new_run
 
 _MAX_PIXELS = 4096
 _FRAME_SECONDS = 0.05
@@ -40,54 +41,53 @@ class Config:
             raise InputError(f"episode is {self.episode}, but must be from 0 to {2**31 - 1}.")
 
 
-def _open(target: str, policy: str | None) -> tuple[stored.Subject, int]:
-    """What the run evaluated, and with which seed."""
-    file = pathlib.Path(target, "config.toml")
-    if file.is_file() and "target" in read_toml(file):
-        config = read_config(file, evaluate.Config)
-        if config.policy and not policy:  # a folder from elsewhere must not choose what is imported
-            raise InputError(
-                f"{target} ran your own code. To run it again, add --policy {config.policy}."
-            )
-        return dataclasses.replace(config, policy=policy).open(), config.seed
-    subject = stored.open_target(target, policy)
-    return subject, subject.config.seed
+def _captioned(picture: np.ndarray, outcomes: Columns, step: int) -> np.ndarray:
+    """With the step and the policy's state, if it has states."""
+    from PIL import Image, ImageDraw
+
+    if "last_state" not in outcomes:
+        return picture
+    image, size = Image.fromarray(picture), max(len(picture) // 20, 8)
+    text = f"step {step}\n{outcomes['last_state'][step]}"
+    ImageDraw.Draw(image).text(
+        (size // 2, size // 2), text, "white", font_size=size, stroke_width=2, stroke_fill="black"
+    )
+    return np.asarray(image)
+
+
+def _film(folder: RunFolder, env: Any, recording: Recording, config: Config) -> None:
+    import imageio.v2 as imageio
+
+    steps, skip = len(recording.actions), max(round(_FRAME_SECONDS / env.dt), 1)
+    shown = np.arange(1, steps + 1)[(steps - 1) % skip :: skip]
+    pictures = env.film(take(recording.states, shown), config.width, config.height)
+    options: Any = {"macro_block_size": 2, "output_params": ["-preset", "veryfast"]}
+    with (
+        folder.writing("episode.mp4") as path,
+        imageio.get_writer(path, fps=1 / (skip * env.dt), **options) as video,
+        output.progress_bar("filming", len(shown), "frames") as progress,
+    ):
+        for done, (step, picture) in enumerate(zip(shown, pictures, strict=True), 1):
+            video.append_data(_captioned(picture, recording.outcomes, step))
+            progress(done)
 
 
 def run(config: Config, out: pathlib.Path | None) -> None:
-    import imageio.v2 as imageio
-
-    (trained, env, policy, params), seed = _open(config.target, config.policy)
-    if not (hasattr(env, "film") and hasattr(env, "dt") and hasattr(env, "max_steps")):
+    subject, seed = evaluate.reopen(config.target, config.policy)
+    trained, env, policy, params = subject[:4]
+    if not (hasattr(env, "film") and hasattr(env, "dt")):
         raise InputError(f"The task {trained.task!r} cannot be filmed.")
     seed = seed if config.seed is None else config.seed
     config = dataclasses.replace(config, target=stored.absolute(config.target), seed=seed)
     with new_run(out, f"replay-{trained.task}", config) as folder, WorkClock() as clock:
-        states = record(env, policy, params, env.max_steps, config.episode, seed)
-        steps = 1 + int(np.argmax(jax.vmap(rollout.has_ended)(states)))
-        states = jax.tree.map(lambda x: x[:steps], states)
-        skip = max(round(_FRAME_SECONDS / env.dt), 1)
-        filmed = jax.tree.map(lambda x: x[(steps - 1) % skip :: skip], states)
-        with (
-            folder.writing("episode.mp4") as path,
-            imageio.get_writer(
-                path,
-                fps=1 / (skip * env.dt),
-                macro_block_size=2,
-                output_params=["-preset", "veryfast"],
-            ) as video,
-            output.progress_bar("filming", -(-steps // skip), "frames") as progress,
-        ):
-            for done, picture in enumerate(env.film(filmed, config.width, config.height), 1):
-                video.append_data(picture)
-                progress(done)
-        last = jax.tree.map(lambda x: x[-1], states)
-        success = bool(rollout.succeeds(last))
-        print(
-            f"Episode {config.episode} {'succeeded' if success else 'failed'} after {steps} steps."
-        )
+        recording = next(replay(env, policy, params, [config.episode], seed, subject.max_steps))
+        _film(folder, env, recording, config)
+        last = {name: values[-1:].tolist()[0] for name, values in recording.outcomes.items()}
+        del last["ending"]
+        verdict = "succeeded" if last["success"] else "failed"
+        print(f"Episode {config.episode} {verdict} after {last['steps']} steps.")
         print(f"Video: {folder.path / 'episode.mp4'}")
-        results = {"command": "replay", "task": trained.task, "success": success, "steps": steps}
-        results |= {name: float(value) for name, value in last.metrics.items()} | clock.times()
+        results = {"command": "replay", "task": trained.task, **last, **clock.times()}
+        states = take(recording.states, slice(1, None))
         sections = env.illustrate(states) if hasattr(env, "illustrate") else []
         output.finish(folder, f"Replay: {trained.task}", results, sections)

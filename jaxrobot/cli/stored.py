@@ -4,15 +4,21 @@ import dataclasses
 import pathlib
 import pkgutil
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 
 from jaxrobot.cli import train
 from jaxrobot.envs import Env
-from jaxrobot.errors import InputError
+from jaxrobot.envs.registry import takes_option
+from jaxrobot.errors import InputError, check_choice
+from jaxrobot.evaluation.evaluate import MAX_STEPS
 from jaxrobot.policies import Network, Policy
+from jaxrobot.policies.assembly import SCRIPTS, Switches
 from jaxrobot.runs import load_params, read_config, read_summary
+
+_BUILT_IN = {"one_leg": SCRIPTS}  # by task; the first is its default
 
 
 class Subject(NamedTuple):
@@ -20,6 +26,8 @@ class Subject(NamedTuple):
     env: Env
     policy: Policy
     params: Any
+    policy_name: str | None = None
+    max_steps: int = MAX_STEPS
 
 
 def _import_policy(name: str) -> tuple[Policy, Any]:
@@ -52,22 +60,51 @@ def _training_config(run: pathlib.Path) -> train.Config:
     return read_config(run / "config.toml", train.Config)
 
 
+def _built_in(task: str, name: str) -> tuple[Policy, Any]:
+    check_choice(f"policy for {task}, and not module:name:", name, _BUILT_IN[task])
+    script = _BUILT_IN[task][name]()
+    return script, script.params
+
+
+def is_users_code(policy: str | None) -> bool:
+    return bool(policy) and not any(policy in scripts for scripts in _BUILT_IN.values())
+
+
+def _open_policy(task: str, name: str, without: Sequence[str]) -> tuple[Policy, Any]:
+    is_built_in = task in _BUILT_IN and name.isidentifier()
+    if not is_built_in and not is_users_code(name):
+        raise InputError(f"The policy {name!r} is not one for the task {task!r}.")
+    policy, params = _built_in(task, name) if is_built_in else _import_policy(name)
+    return policy, params.without(*without) if isinstance(params, Switches) else params
+
+
 def open_target(
-    target: str, policy: str | None = None, engine: str | None = None, disturbed: bool | None = None
+    target: str,
+    policy: str | None = None,
+    engine: str | None = None,
+    max_steps: int | None = None,
+    without: Sequence[str] = (),
+    **options: Any,
 ) -> Subject:
-    """A training run's environment and policy, or a user's `policy` on that or on a named task."""
+    """A training run's environment and policy, or a named `policy` on that or on a named task.
+
+    The `options` that are not None go to the environment.
+    """
     if not target:
         raise InputError("Give a run folder: jaxrobot COMMAND RUN.")
     run = pathlib.Path(target)
+    if target in _BUILT_IN and not is_run(run):
+        policy = policy or next(iter(_BUILT_IN[target]))
     config = train.Config(task=target) if policy and not is_run(run) else _training_config(run)
     config = dataclasses.replace(config, engine=engine or config.engine)
-    env = config.make_env(run, **({} if disturbed is None else {"disturbed": disturbed}))
+    if takes_option(config.task, "max_steps"):
+        options["max_steps"] = max_steps
+    env = config.make_env(run, **{k: value for k, value in options.items() if value is not None})
     if policy:
-        return Subject(config, env, *_import_policy(policy))
-    network, key = Network(env.action_size, config.hidden), jax.random.key(0)
-    return Subject(
-        config,
-        env,
-        network,
-        load_params(run, jax.jit(network.init_params)(key, env.reset(key).obs)),
-    )
+        chosen, params = _open_policy(config.task, policy, without)
+    else:
+        chosen, key = Network(env.action_size, config.hidden), jax.random.key(0)
+        params = load_params(run, jax.jit(chosen.init_params)(key, env.reset(key).obs))
+    if without and not isinstance(params, Switches):
+        raise InputError("--without switches mechanisms off, and only --policy v2 has any.")
+    return Subject(config, env, chosen, params, policy, max_steps or MAX_STEPS)

@@ -21,6 +21,11 @@ def names() -> list[str]:
     return sorted(_factories)
 
 
+def takes_option(name: str, option: str) -> bool:
+    check_choice("task", name, names())
+    return option in inspect.signature(_factories[name]).parameters
+
+
 def make(name: str, **options: Any) -> Env:
     check_choice("task", name, names())
     try:

@@ -2,34 +2,44 @@
 
 import collections
 import dataclasses
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.envs import Env, EnvState
+from jaxrobot.envs import Env
 from jaxrobot.errors import InputError, check_positive
-from jaxrobot.evaluation import rollout
+from jaxrobot.evaluation.journal import Journal
+from jaxrobot.evaluation.lanes import COLUMNS, TROUBLES, Lanes
 from jaxrobot.evaluation.statistics import wilson_interval
-from jaxrobot.evaluation.timing import Stopwatch, compiled_for
+from jaxrobot.evaluation.stream import Columns, Finished, join, stream, take
+from jaxrobot.evaluation.timing import Stopwatch
 from jaxrobot.policies import Policy
-from jaxrobot.trees import choose
 
 MAX_STEPS = 100_000  # ends an episode whose environment never does
-_ENDINGS = np.array(["diverged", "terminated", "truncated", "step_limit"])
-_TROUBLES = ("unconverged_steps", "overflowed_steps")
-_COLUMNS = ("episode", "seed", "success", "steps", "ending", "return", *_TROUBLES)
+MAX_EPISODES = 100_000_000
 
 
 @dataclasses.dataclass(frozen=True)
 class Evaluation:
-    """The outcome of `evaluate`. `table` has a row for each episode, as columns."""
+    """The outcome of `evaluate`.
 
-    table: dict[str, np.ndarray]
+    Attributes:
+        table: a row for each episode, as columns.
+        metric_names: the columns that are the environment's metrics.
+        log_names: the tables of evidence that the policy gives.
+        actions_per_second: of the episodes that this call ran, without compiling.
+        evidence: the policy's logs as tables, if they were asked for.
+    """
+
+    table: Columns
     compile_seconds: float
     run_seconds: float
+    metric_names: tuple[str, ...] = ()
+    log_names: tuple[str, ...] = ()
+    actions_per_second: float = float("nan")
+    evidence: dict[str, Columns] = dataclasses.field(default_factory=dict)
 
     @property
     def episodes(self) -> int:
@@ -45,93 +55,34 @@ class Evaluation:
         return wilson_interval(int(self.table["success"].sum()), self.episodes)
 
     @property
+    def median_steps(self) -> float:
+        """Of the episodes that succeeded."""
+        steps = self.table["steps"][self.table["success"]]
+        return float(np.median(steps)) if len(steps) else float("nan")
+
+    @property
     def metrics(self) -> dict[str, float]:
         """The mean of each of the environment's metrics over all episodes."""
-        return {k: float(v.mean(dtype=float)) for k, v in self.table.items() if k not in _COLUMNS}
+        return {name: float(self.table[name].mean(dtype=float)) for name in self.metric_names}
 
     @property
     def summary(self) -> dict[str, Any]:
+        metrics = self.metrics
+        rates = {
+            f"{name}_rate": mean for name, mean in metrics.items() if name.endswith("_success")
+        }
         return {
             "episodes": self.episodes,
             "success_rate": self.success_rate,
             "success_interval": list(self.success_interval),
-            **self.metrics,
+            **rates,
+            **metrics,
+            "median_steps": self.median_steps,
             "mean_return": float(self.table["return"].mean(dtype=float)),
             "endings": dict(collections.Counter(self.table["ending"].tolist())),
-            **{name: int(self.table[name].sum()) for name in _TROUBLES},
+            **{name: int(self.table[name].sum()) for name in TROUBLES},
+            "actions_per_second": self.actions_per_second,
         }
-
-
-class _Progress(NamedTuple):
-    episode: rollout.Episode  # the last finite one
-    steps: jax.Array
-    total_reward: jax.Array
-    flags: jax.Array
-    troubles: jax.Array
-    running: jax.Array
-
-
-def _chunk_width() -> int:
-    """It is fixed, because the bits of XLA's matrix products depend on the size of the batch."""
-    return 256 if jax.default_backend() == "cpu" else 4096
-
-
-def _episode_key(seed_key: jax.Array, index: jax.Array | int) -> jax.Array:
-    return jax.random.fold_in(jax.random.fold_in(seed_key, 0), index)  # training folds in 1
-
-
-def _run_episode(
-    env: Env, policy: Policy, params: Any, key: jax.Array, wanted: jax.Array, max_steps: jax.Array
-) -> dict[str, jax.Array]:
-    def step(old: _Progress) -> _Progress:
-        episode = rollout.advance(env, policy, params, old.episode)
-        flags, finite = rollout.status(episode.state), ~rollout.has_diverged(episode.state)
-        return _Progress(
-            choose(finite, episode, old.episode),
-            old.steps + 1,
-            old.total_reward + jnp.where(finite, episode.state.reward, 0),
-            old.flags | flags,
-            old.troubles + rollout.count_troubles(flags),
-            ~rollout.has_ended(episode.state) & (old.steps + 1 < max_steps),
-        )
-
-    zero = jnp.int32(0)
-    first = _Progress(
-        rollout.start(env, policy, params, key),
-        zero,
-        jnp.zeros(()),
-        zero,
-        jnp.zeros(2, jnp.int32),
-        wanted,
-    )
-    last = jax.lax.while_loop(lambda progress: progress.running, step, first)
-    state, diverged = last.episode.state, rollout.is_non_finite(last.flags)
-    metrics = getattr(state, "metrics", {})
-    if clashes := [name for name in metrics if name in _COLUMNS or jnp.ndim(metrics[name])]:
-        raise InputError(f"The metric {clashes[0]!r} must be a scalar, and not one of {_COLUMNS}.")
-    return {
-        "success": rollout.succeeds(state) & ~diverged,
-        "steps": last.steps,
-        "ending": jnp.argmax(jnp.array([diverged, state.terminated, state.truncated, True], bool)),
-        "return": last.total_reward,
-        **dict(zip(_TROUBLES, last.troubles, strict=True)),
-        **metrics,
-    }
-
-
-def _run_chunk(
-    env: Env,
-    policy: Policy,
-    params: Any,
-    key: jax.Array,
-    first: jax.Array,
-    end: jax.Array,
-    max_steps: jax.Array,
-) -> dict[str, jax.Array]:
-    def run(index: jax.Array) -> dict[str, jax.Array]:
-        return _run_episode(env, policy, params, _episode_key(key, index), index < end, max_steps)
-
-    return jax.vmap(run)(first + jnp.arange(_chunk_width(), dtype=jnp.int32))
 
 
 def evaluate(
@@ -143,48 +94,99 @@ def evaluate(
     *,
     max_steps: int = MAX_STEPS,
     progress: Callable[[int], Any] = lambda done: None,
+    evidence: bool = False,
+    journal: Journal | None = None,
 ) -> Evaluation:
     """Run each episode to its end. An episode depends only on `seed` and its index.
 
     One that diverges counts as a failure, and keeps the metrics of its last finite step.
-    `progress` is called with the number of episodes done so far.
+
+    Args:
+        progress: is called with the number of episodes done so far.
+        evidence: keep the policy's logs in the result.
+        journal: gets the episodes as they finish. Those that it already has are not run again.
     """
+    return _evaluate(
+        env, policy, params, None, episodes, seed, max_steps, progress, evidence, journal
+    )[0]
+
+
+def evaluate_each(
+    env: Env,
+    policy: Policy,
+    params: Sequence[Any],
+    episodes: int = 1024,
+    seed: int = 0,
+    *,
+    max_steps: int = MAX_STEPS,
+    progress: Callable[[int], Any] = lambda done: None,
+    journal: Journal | None = None,
+) -> list[Evaluation]:
+    """`evaluate` for each of several parameters, on the same episodes, in one batch."""
+    check_positive(params=len(params))
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *params)
+    return _evaluate(
+        env, policy, stacked, len(params), episodes, seed, max_steps, progress, False, journal
+    )
+
+
+def _evaluate(
+    env: Env,
+    policy: Policy,
+    params: Any,
+    arms: int | None,
+    episodes: int,
+    seed: int,
+    max_steps: int,
+    progress: Callable[[int], Any],
+    evidence: bool,
+    journal: Journal | None,
+) -> list[Evaluation]:
     check_positive(episodes=episodes, max_steps=max_steps)
-    key, width = rollout.seed_key(seed), _chunk_width()
-    limits = np.int32(episodes), np.int32(max_steps)
+    count = arms or 1
+    if episodes * count > MAX_EPISODES:
+        raise InputError(
+            f"{episodes * count:,} episodes are more than the limit of {MAX_EPISODES:,}."
+        )
     with Stopwatch() as compiling:
-        run_chunk = compiled_for(_run_chunk, env, policy)(params, key, np.int32(0), *limits)
-    chunks = []
+        lanes = Lanes(env, policy, params, seed, min(max_steps, 2**31 - 1), arms is not None)
+    earlier = list(journal.tables()) if journal else []
+    is_left = np.ones((episodes, count), bool)
+    for table in earlier:
+        is_left[table["episode"], table["arm"]] = False
+    parts, done = [], int((~is_left).sum())
     with Stopwatch() as running:
-        for first in range(0, episodes, width):
-            chunks.append(jax.device_get(run_chunk(params, key, np.int32(first), *limits)))
-            progress(min(first + width, episodes))
-    columns = {
-        name: np.concatenate([chunk[name] for chunk in chunks])[:episodes] for name in chunks[0]
+        try:
+            for finished in stream(lanes, np.flatnonzero(is_left), count):
+                if journal:
+                    journal.add(finished)
+                if len(finished.table["episode"]):
+                    parts.append(finished if evidence else Finished(finished.table, {}))
+                    progress(done := done + len(finished.table["episode"]))
+        finally:
+            if journal:
+                journal.save()
+    speed = sum(int(part.table["steps"].sum()) for part in parts) / running.seconds
+    table = join(earlier + [part.table for part in parts]) | {
+        "seed": np.full(episodes * count, seed)
     }
-    columns |= {
-        "episode": np.arange(episodes),
-        "seed": np.full(episodes, seed),
-        "ending": _ENDINGS[columns["ending"]],
-    }
-    table = {name: columns[name] for name in dict.fromkeys((*_COLUMNS, *columns))}
-    return Evaluation(table, compiling.seconds, running.seconds)
+    logs = join([part.evidence for part in parts]) if parts else {}
+    return [
+        Evaluation(
+            _of_arm(table, arm, COLUMNS),
+            compiling.seconds,
+            running.seconds,
+            tuple(lanes.report.metrics),
+            tuple(lanes.report.logs),
+            speed,
+            {name: _of_arm(rows, arm, ("episode",)) for name, rows in logs.items()},
+        )
+        for arm in range(count)
+    ]
 
 
-def record(
-    env: Env, policy: Policy, params: Any, steps: int, episode: int = 0, seed: int = 0
-) -> EnvState:
-    """The first `steps` states of one episode of `evaluate`, stacked in time.
-
-    It runs alone, so a network's products may round differently than they do in the batch.
-    """
-
-    @jax.jit
-    def run(params: Any, key: jax.Array) -> EnvState:
-        def step(current: rollout.Episode, _: None) -> tuple[rollout.Episode, EnvState]:
-            following = rollout.advance(env, policy, params, current)
-            return following, following.state
-
-        return jax.lax.scan(step, rollout.start(env, policy, params, key), length=steps)[1]
-
-    return run(params, _episode_key(rollout.seed_key(seed), episode))
+def _of_arm(table: Columns, arm: int, first: tuple[str, ...]) -> Columns:
+    """Its rows in the order of the episodes, with some columns first."""
+    own = np.flatnonzero(table["arm"] == arm)
+    rows = take(table, own[np.argsort(table["episode"][own], kind="stable")])
+    return {name: rows[name] for name in dict.fromkeys((*first, *rows)) if name != "arm"}

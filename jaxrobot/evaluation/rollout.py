@@ -66,9 +66,14 @@ def replace_ended(ended: jax.Array, fresh: Callable[[], Any], batch: Any) -> Any
     return jax.lax.cond(ended.any(), lambda: jax.vmap(choose)(ended, fresh(), batch), lambda: batch)
 
 
-def advance(env: Env, policy: Policy, params: Any, episode: Episode) -> Episode:
+def act_and_step(env: Env, policy: Policy, params: Any, episode: Episode) -> tuple[Episode, Any]:
+    """The episode one step later, and the action that led there."""
     memory, action, _ = policy.act(params, episode.memory, episode.state.obs)
-    return Episode(env.step(episode.state, action), memory)
+    return Episode(env.step(episode.state, action), memory), action
+
+
+def advance(env: Env, policy: Policy, params: Any, episode: Episode) -> Episode:
+    return act_and_step(env, policy, params, episode)[0]
 
 
 def critic_features(state: EnvState) -> jax.Array:

@@ -59,16 +59,22 @@ def _snapshot(value: Any, depth: int) -> Any:
     return value if isinstance(value, Hashable) else _Held(value)
 
 
-def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
-    """A function that compiles `fn(*fixed, *args)` for arguments like the ones it is given.
-
-    The compilation is reused for as long as the attributes of the fixed objects stay the same.
-    """
-    key = fn, _snapshot(fixed, 5)
-    jitted = _recent.pop(key, None) or jax.jit(functools.partial(fn, *map(copy.copy, fixed)))
-    _recent[key] = jitted
+def kept_for(make: Callable[..., Any], *fixed: Any) -> Any:
+    """`make(*fixed)`, which is reused while the attributes of those objects stay the same."""
+    key = make, _snapshot(fixed, 5)
+    made = _recent[key] = _recent.pop(key, None) or make(*map(copy.copy, fixed))
     if len(_recent) > _MAX_RECENT:
         del _recent[next(iter(_recent))]
+    return made
+
+
+def _jitted(fn: Callable[..., Any], *fixed: Any) -> Any:
+    return jax.jit(functools.partial(fn, *fixed))
+
+
+def compiled_for(fn: Callable[..., Any], *fixed: Any) -> Callable[..., Any]:
+    """A function that compiles `fn(*fixed, *args)` for arguments like the ones it is given."""
+    jitted = kept_for(_jitted, fn, *fixed)
     return lambda *args: jitted.lower(*args).compile()
 
 

@@ -9,8 +9,7 @@ from gymnasium import register, spaces, vector
 from gymnasium.error import ResetNeeded
 from jax.flatten_util import ravel_pytree
 
-from jaxrobot.envs import Env, EnvState, make
-from jaxrobot.envs.locomotion import TASKS
+from jaxrobot.envs import Env, EnvState, make, names
 from jaxrobot.errors import InputError, check_positive, check_shape
 from jaxrobot.evaluation import rollout
 from jaxrobot.trees import finite_or_zero
@@ -99,5 +98,5 @@ def _make(num_envs: int = 1, **options: Any) -> VectorEnv:
     return VectorEnv(make(**options), num_envs)
 
 
-for _name in TASKS:
+for _name in names():
     register(f"jaxrobot/{_name}-v0", vector_entry_point=_make, kwargs={"name": _name})

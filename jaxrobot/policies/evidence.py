@@ -8,14 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from flax import struct
 
+from jaxrobot.trees import Label
+
 BURST = 16  # an evaluation reads each log at least once in this many steps
-
-
-class Label(struct.PyTreeNode):
-    """One of several names. A table shows the name."""
-
-    index: Any
-    names: tuple[str, ...] = struct.field(pytree_node=False)
 
 
 class Log(struct.PyTreeNode):
@@ -42,13 +37,11 @@ class Log(struct.PyTreeNode):
         return Log(rows, self.count + jnp.int32(when))
 
 
-def is_label(value: Any) -> bool:
-    return isinstance(value, Label)
-
-
 def as_columns(values: Mapping[str, Any]) -> dict[str, np.ndarray]:
     """NumPy arrays, with the names in place of each `Label`."""
     return {
-        name: np.array(value.names)[value.index] if is_label(value) else np.asarray(value)
+        name: np.array(value.names, object)[value.index]
+        if isinstance(value, Label)
+        else np.asarray(value)
         for name, value in values.items()
     }

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.errors import InputError, check_choice
-from jaxrobot.policies.evidence import Label, Log
+from jaxrobot.policies.evidence import Log
+from jaxrobot.trees import Label
 
 
 class Context(NamedTuple):

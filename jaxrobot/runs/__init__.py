@@ -2,7 +2,7 @@
 
 from jaxrobot.runs.checkpoints import load_params
 from jaxrobot.runs.config import read_config, read_toml
-from jaxrobot.runs.folder import FORMAT_VERSION, RunFolder, new_run, read_summary
+from jaxrobot.runs.folder import FORMAT_VERSION, RunFolder, new_run, read_summary, read_table
 from jaxrobot.runs.report import Animation, Section, Shape, Table, plot
 
 __all__ = [
@@ -17,5 +17,6 @@ __all__ = [
     "plot",
     "read_config",
     "read_summary",
+    "read_table",
     "read_toml",
 ]

@@ -4,15 +4,15 @@ import contextlib
 import dataclasses
 import datetime
 import importlib.metadata
-import io
 import itertools
 import json
 import math
 import os
 import pathlib
 import platform
+import shutil
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import filelock
@@ -24,8 +24,16 @@ from jaxrobot.runs import report
 from jaxrobot.runs.config import read_text, read_toml, to_toml
 
 FORMAT_VERSION = 2
+JOURNAL = "unfinished"  # the folder in which an evaluation keeps its episodes until it ends
 _LOCK = ".lock"
-_ENTRIES = ("config.toml", "summary.json", "episodes.parquet", "report.html", "checkpoints")
+_ENTRIES = (
+    "config.toml",
+    "summary.json",
+    "episodes.parquet",
+    "report.html",
+    "checkpoints",
+    JOURNAL,
+)
 _PACKAGES = ("jaxrobot", "jax", "jaxlib", "mujoco-mjx", "llvmlite", "flax", "optax", "numpy")
 
 
@@ -45,16 +53,39 @@ class RunFolder:
         finally:
             partial.unlink(missing_ok=True)
 
+    @contextlib.contextmanager
+    def writing_folder(self, name: str) -> Iterator[pathlib.Path]:
+        """Like `writing`, for a folder."""
+        partial = self.path / f".part.{name}"
+        try:
+            yield partial
+            partial.replace(self.path / name)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
     def write(self, name: str, content: bytes) -> None:
         with self.writing(name) as path:
             path.write_bytes(content)
 
     def write_table(self, name: str, columns: Mapping[str, np.ndarray]) -> None:
+        self.write_tables(name, [columns])
+
+    def write_tables(self, name: str, parts: Iterable[Mapping[str, np.ndarray]]) -> None:
+        """One table from parts with the same columns, of which only one is in memory at a time."""
         import pyarrow.parquet
 
-        buffer = io.BytesIO()
-        pyarrow.parquet.write_table(pyarrow.table(dict(columns)), buffer)
-        self.write(f"{name}.parquet", buffer.getvalue())
+        def to_arrow(column: Any) -> Any:  # text has a type even if there is none of it
+            return pyarrow.array(column, "string") if getattr(column, "dtype", 0) == "O" else column
+
+        tables = (pyarrow.table({k: to_arrow(v) for k, v in part.items()}) for part in parts)
+        first = next(tables)
+        with (
+            self.writing(f"{name}.parquet") as path,
+            path.open("wb") as file,
+            pyarrow.parquet.ParquetWriter(file, first.schema) as writer,
+        ):
+            for table in itertools.chain([first], tables):
+                writer.write_table(table)
 
     def write_summary(self, results: Mapping[str, Any]) -> dict[str, Any]:
         device = jax.devices()[0]
@@ -149,6 +180,19 @@ def new_run(
             if is_new:
                 out.rmdir()
         raise
+
+
+def read_table(file: pathlib.Path, columns: Sequence[str] | None = None) -> dict[str, np.ndarray]:
+    import pyarrow.parquet
+
+    try:
+        with file.open("rb") as stream:
+            table = pyarrow.parquet.read_table(stream, columns=columns)
+    except FileNotFoundError:
+        raise InputError(f"{file} does not exist.") from None
+    except (OSError, pyarrow.ArrowException) as error:
+        raise InputError(f"{file} is damaged, or is not a table of a run: {error}") from None
+    return {name: table[name].to_numpy() for name in table.column_names}
 
 
 def read_summary(path: pathlib.Path) -> dict[str, Any]:

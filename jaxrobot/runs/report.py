@@ -3,7 +3,7 @@
 import base64
 import dataclasses
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,12 @@ class Section:
 class Table(Section):
     rows: Sequence[Sequence[Any]]
     header: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, title: str, caption: str, records: Sequence[Mapping[str, Any]]) -> "Table":
+        """From rows that name their columns."""
+        header = [name.replace("_", " ") for name in records[0]]
+        return cls(title, caption, [list(record.values()) for record in records], header)
 
 
 @dataclasses.dataclass(frozen=True)

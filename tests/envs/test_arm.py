@@ -12,7 +12,8 @@ RESET = (-0.02630888, 0.3758795, 0.12485036, -2.1383357, -0.09431414, 2.49649072
 @pytest.fixture(scope="module")
 def read():
     arm = Arm(jr.Simulator(franka_spec(), engine="mujoco"))
-    return lambda joints, speeds: arm.read(arm.sim.init([*joints, 0, 0], [*speeds, 0, 0]))
+    read = jax.jit(arm.read)
+    return lambda joints, speeds: read(arm.sim.init([*joints, 0, 0], [*speeds, 0, 0]))
 
 
 def test_the_tool_is_at_furniture_benchs_home(read):

@@ -1,8 +1,13 @@
-"""Compare the contact gradients, in one of several studies."""
+"""Compare the contact gradients, or a script's mechanisms, in one of several studies."""
 
 from typing import Any
 
-from jaxrobot.cli.ablate import gradients, planning, training
+from jaxrobot.cli.ablate import gradients, one_leg, planning, training
 
 # The first is the default.
-STUDIES: dict[str, Any] = {"gradients": gradients, "training": training, "planning": planning}
+STUDIES: dict[str, Any] = {
+    "gradients": gradients,
+    "training": training,
+    "planning": planning,
+    "one_leg": one_leg,
+}

@@ -95,9 +95,8 @@ def run(config: Config, out: pathlib.Path | None) -> None:
             "forward_cost": {k: float(arm.costs[:, example, -1].mean()) for k, arm in arms.items()},
             **clock.times(),
         }
-        header = [name.replace("_", " ") for name in rows[0]]
         sections = [
-            Table("Mean costs", "", [list(row.values()) for row in rows], header),
+            Table.of("Mean costs", "", rows),
             *pictures.ablation(grid, arms),
             pictures.modes(charts, FEET, f"For {grid.amount[example]:g} m forward."),
         ]

@@ -1,7 +1,5 @@
 """A recorded walk, for a report or a video."""
 
-import concurrent.futures
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,12 +8,11 @@ import numpy as np
 
 from jaxrobot.envs.locomotion.robot import FEET
 from jaxrobot.envs.locomotion.tally import TOUCHING
-from jaxrobot.physics.camera import Camera, View
+from jaxrobot.physics.camera import Camera, View, in_parallel
 from jaxrobot.physics.scene import animation
 from jaxrobot.runs import Section, plot
 
 _SHOWN = (1.0, 3.0)  # s
-_FRAMES_AT_ONCE = 16
 
 
 def walk(
@@ -58,6 +55,4 @@ def film(
             ),
         )
 
-    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-        for first in range(0, len(qpos), _FRAMES_AT_ONCE):
-            yield from pool.map(picture, np.nan_to_num(qpos[first : first + _FRAMES_AT_ONCE]))
+    return in_parallel(picture, qpos)

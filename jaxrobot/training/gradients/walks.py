@@ -21,11 +21,8 @@ class Walks(NamedTuple):
 def record_walks(env: Walk, policy: Policy, params: Any, episodes: int, seed: int) -> Walks:
     def walk(key: jax.Array) -> Any:
         def step(episode: rollout.Episode, _: None) -> Any:
-            action = policy.act(params, episode.memory, episode.state.obs)[1]
-            return rollout.advance(env, policy, params, episode), (
-                episode.state.world.physics,
-                env.targets(action),
-            )
+            after, action = rollout.act_and_step(env, policy, params, episode)
+            return after, (episode.state.world.physics, env.targets(action))
 
         return jax.lax.scan(step, rollout.start(env, policy, params, key), length=env.max_steps)[1]
 

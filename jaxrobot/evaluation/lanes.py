@@ -1,0 +1,168 @@
+"""A fixed number of episodes side by side, in which a new one takes the place of one that ends."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.envs import Env, EnvState
+from jaxrobot.errors import InputError
+from jaxrobot.evaluation import rollout
+from jaxrobot.evaluation.timing import kept_for
+from jaxrobot.policies import Policy
+from jaxrobot.policies.evidence import Log
+from jaxrobot.trees import choose
+
+ENDINGS = np.array(["diverged", "terminated", "truncated", "step_limit"])
+TROUBLES = ("unconverged_steps", "overflowed_steps")
+COLUMNS = ("episode", "seed", "success", "steps", "ending", "return", *TROUBLES)
+
+
+def width() -> int:
+    """It is fixed, because the bits of XLA's matrix products depend on the size of the batch."""
+    return 256 if jax.default_backend() == "cpu" else 16_384
+
+
+class Progress(NamedTuple):
+    arm: jax.Array  # which of several parameters it has
+    episode: rollout.Episode  # the last finite one
+    action: Any  # that led to it
+    steps: jax.Array
+    total_reward: jax.Array
+    flags: jax.Array
+    troubles: jax.Array
+    running: jax.Array
+
+
+class Report(NamedTuple):
+    """Each lane, as it is now."""
+
+    running: Any
+    effort: Any  # lanes that are alike in it run together best
+    row: dict[str, Any]
+    metrics: dict[str, Any]
+    outcome: dict[str, Any]
+    logs: dict[str, Log]
+
+
+def _ask(subject: Any, method: str, argument: Any) -> dict[str, Any]:
+    return dict(getattr(subject, method)(argument)) if hasattr(subject, method) else {}
+
+
+def _report(env: Any, policy: Policy, progress: Progress) -> Report:
+    (state, memory), diverged = progress.episode, rollout.is_non_finite(progress.flags)
+    metrics = getattr(state, "metrics", {})
+    outcome = _ask(env, "outcome", state) | _ask(policy, "outcome", memory)
+    for name, value in (*metrics.items(), *outcome.items()):
+        is_taken = name in (*COLUMNS, "arm") or (name in metrics and name in outcome)
+        if is_taken or any(map(jnp.ndim, jax.tree.leaves(value))):
+            raise InputError(
+                f"The metric {name!r} must be a scalar, given once, and not one of {COLUMNS}."
+            )
+    row = {
+        "success": rollout.succeeds(state) & ~diverged,
+        "steps": progress.steps,
+        "ending": jnp.argmax(jnp.array([diverged, state.terminated, state.truncated, True], bool)),
+        "return": progress.total_reward,
+        **dict(zip(TROUBLES, progress.troubles, strict=True)),
+    }
+    effort = env.effort(state) if hasattr(env, "effort") else progress.steps
+    return Report(progress.running, effort, row, metrics, outcome, _ask(policy, "evidence", memory))
+
+
+class _Programs:
+    """`has_arms`: the parameters are stacked, and each lane takes its own."""
+
+    def __init__(self, env: Env, policy: Policy, has_arms: bool) -> None:
+        self._env, self._policy, self._has_arms = env, policy, has_arms
+        self.begin = jax.jit(jax.vmap(self._begin, (None, None, 0, 0, 0)))
+        self.run, self.splice = jax.jit(self._run), jax.jit(_splice)
+
+    def _params(self, params: Any, arm: jax.Array) -> Any:
+        return jax.tree.map(lambda x: x[arm], params) if self._has_arms else params
+
+    def _begin(self, params: Any, key: jax.Array, index: Any, arm: Any, wanted: Any) -> Progress:
+        key = jax.random.fold_in(jax.random.fold_in(key, 0), index)  # training folds in 1
+        params, zero = self._params(params, arm), 0 * arm
+        episode = rollout.start(self._env, self._policy, params, key)
+        action = jax.eval_shape(self._policy.act, params, episode.memory, episode.state.obs)[1]
+        action, troubles = jax.tree.map(jnp.zeros_like, action), jnp.zeros(2, jnp.int32)
+        return Progress(arm, episode, action, zero, jnp.zeros(()), zero, troubles, wanted)
+
+    def _step(self, params: Any, max_steps: jax.Array, old: Progress) -> Progress:
+        episode = old.episode
+        if isinstance(state := episode.state, EnvState):  # so that a world can skip an idle lane
+            stopped = jnp.where(old.running, state.truncated, True)
+            episode = episode._replace(state=state.replace(truncated=stopped))
+        params = self._params(params, old.arm)
+        episode, action = rollout.act_and_step(self._env, self._policy, params, episode)
+        flags, finite = rollout.status(episode.state), ~rollout.has_diverged(episode.state)
+        new = Progress(
+            old.arm,
+            choose(finite, episode, old.episode),
+            action,
+            old.steps + 1,
+            old.total_reward + jnp.where(finite, episode.state.reward, 0),
+            old.flags | flags,
+            old.troubles + rollout.count_troubles(flags),
+            ~rollout.has_ended(episode.state) & (old.steps + 1 < max_steps),
+        )
+        return choose(old.running, new, old)
+
+    def _run(
+        self, params: Any, lanes: Progress, steps: jax.Array, enough: jax.Array, max_steps: Any
+    ) -> tuple[Progress, Report]:
+        step = jax.vmap(functools.partial(self._step, params, max_steps))
+        _, lanes = jax.lax.while_loop(
+            lambda carry: (carry[0] < steps) & (carry[1].running.sum() > enough),
+            lambda carry: (carry[0] + 1, step(carry[1])),
+            (jnp.int32(0), lanes),
+        )
+        return lanes, jax.vmap(functools.partial(_report, self._env, self._policy))(lanes)
+
+
+def _splice(lanes: Progress, fresh: Progress, order: jax.Array) -> Progress:
+    return jax.tree.map(lambda old, new: jnp.concatenate([old, new])[order], lanes, fresh)
+
+
+class Lanes:
+    """Compiles on creation. An episode's bits depend neither on its lane nor on its neighbours."""
+
+    def __init__(
+        self,
+        env: Env,
+        policy: Policy,
+        params: Any,
+        seed: int,
+        max_steps: int,
+        has_arms: bool = False,
+    ) -> None:
+        self._programs = kept_for(_Programs, env, policy, has_arms)
+        self._params, self._key = jax.device_put(params), rollout.seed_key(seed)
+        self._max_steps, nothing = np.int32(max_steps), np.zeros(0, np.int32)
+        self.progress = self._fresh(nothing, nothing)
+        self.arrange(nothing, nothing, nothing)
+        self.report = self.run(0)
+
+    def _fresh(self, episodes: np.ndarray, arms: np.ndarray) -> Progress:
+        padded = (np.pad(x, (0, width() - len(x))).astype(np.int32) for x in (episodes, arms))
+        wanted = np.arange(width()) < len(episodes)
+        return self._programs.begin(self._params, self._key, *padded, wanted)
+
+    def arrange(self, kept: np.ndarray, episodes: np.ndarray, arms: np.ndarray) -> None:
+        """The lanes `kept` come first, then new `episodes`, and the rest are idle."""
+        if len(episodes):
+            fresh, rest = self._fresh(episodes, arms), width() + np.arange(width() - len(kept))
+        else:
+            fresh, rest = self.progress, np.setdiff1d(np.arange(width()), kept)
+        order = np.concatenate([kept, rest], dtype=np.int32)
+        self.progress = self._programs.splice(self.progress, fresh, order)
+
+    def run(self, steps: int, enough: int = 0) -> Report:
+        """Take `steps` steps, or fewer if only `enough` lanes are still running."""
+        limits = np.int32(steps), np.int32(enough), self._max_steps
+        self.progress, report = self._programs.run(self._params, self.progress, *limits)
+        self.report = jax.device_get(report)
+        return self.report

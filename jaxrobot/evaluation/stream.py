@@ -1,0 +1,75 @@
+"""Episodes as they finish, with their rows and their policy's evidence."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxrobot.errors import InputError
+from jaxrobot.evaluation.lanes import ENDINGS, Lanes, width
+from jaxrobot.policies.evidence import BURST, Log, as_columns
+
+Columns = dict[str, np.ndarray]
+_LONGEST_RUN = 256  # steps, between looks at the lanes
+
+
+class Finished(NamedTuple):
+    """Some whole episodes. Each table has the columns `episode` and `arm`."""
+
+    table: Columns
+    evidence: dict[str, Columns]
+
+
+def take(rows: Any, which: Any) -> Any:
+    return jax.tree.map(lambda x: x[which], rows)
+
+
+def join(parts: Sequence[Any]) -> Any:
+    return jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
+
+
+def _new_rows(name: str, log: Log, seen: np.ndarray, jobs: np.ndarray) -> dict[str, Any]:
+    """Those of the first lanes' rows that came after the first `seen`."""
+    counts = np.asarray(log.count)[: len(seen)] - seen
+    if (counts > log.capacity).any():
+        raise InputError(
+            f"The log {name!r} got {counts.max()} rows in {BURST} steps, but holds {log.capacity}."
+        )
+    lanes, later = np.nonzero(np.arange(log.capacity) < counts[:, None])
+    return {
+        "job": jobs[lanes],
+        "rows": take(log.rows, (lanes, (seen[lanes] + later) % log.capacity)),
+    }
+
+
+def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
+    """Run the jobs, each `episode·arms + arm`, and yield after each look at the lanes."""
+    active, waiting = jobs[:0], jobs
+    seen = {name: np.zeros(0, int) for name in lanes.report.logs}
+    pending = {
+        name: _new_rows(name, log, seen[name], active) for name, log in lanes.report.logs.items()
+    }
+
+    def named(jobs: np.ndarray, values: dict[str, Any]) -> Columns:
+        return {"episode": jobs // arms, "arm": jobs % arms, **as_columns(values)}
+
+    while True:
+        running = np.flatnonzero(lanes.report.running)
+        kept = running[np.argsort(lanes.report.effort[running], kind="stable")]
+        new, waiting = np.split(waiting, [width() - len(kept)])
+        active = np.concatenate([active[kept], new])
+        if not len(active):
+            return
+        seen = {name: np.pad(count[kept], (0, len(new))) for name, count in seen.items()}
+        lanes.arrange(kept, new // arms, new % arms)
+        report = lanes.run(BURST if seen else _LONGEST_RUN, len(active) * 7 // 8)
+        ended, evidence = np.flatnonzero(~report.running[: len(active)]), {}
+        for name, log in report.logs.items():
+            rows = join([pending[name], _new_rows(name, log, seen[name], active)])
+            is_whole, seen[name] = np.isin(rows["job"], active[ended]), np.asarray(log.count)
+            whole, pending[name] = take(rows, is_whole), take(rows, ~is_whole)
+            whole = take(whole, np.argsort(whole["job"], kind="stable"))
+            evidence[name] = named(whole["job"], whole["rows"])
+        table = named(active[ended], take(report.row | report.metrics | report.outcome, ended))
+        yield Finished(table | {"ending": ENDINGS[table["ending"]]}, evidence)
