@@ -11,7 +11,7 @@ from typing import Any
 import jax
 import tyro
 
-from jaxrobot.cli import ablate, evaluate, export, mpc, plan, replay, train
+from jaxrobot.cli import ablate, evaluate, export, mpc, plan, replay, route, train
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
 from jaxrobot.runs import read_config, read_toml
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Any] = {
     "ablate": ablate,
     "plan": plan,
     "mpc": mpc,
+    "route": route,
     "replay": replay,
     "export": export,
 }
