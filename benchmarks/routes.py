@@ -50,9 +50,9 @@ def compare(layout: Callable[..., np.ndarray], side: int) -> None:
 
     def theirs() -> list[float]:
         # SciPy at its best: the matrix is built once, and no path or reason is worked out.
-        found = []
-        for start, goal, weights in zip(starts, goals, np.where(closed, np.inf, lengths)):  # noqa: B905
-            matrix.data = weights
+        found, weights = [], np.where(closed, np.inf, lengths)
+        for start, goal, row in zip(starts, goals, weights, strict=True):
+            matrix.data = row
             found.append(csgraph.dijkstra(matrix, indices=start)[goal])
         return found
 

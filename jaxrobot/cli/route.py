@@ -1,10 +1,11 @@
 """Find the shortest route that a robot fits through, on a Nav2 or Open-RMF graph."""
 
 import dataclasses
+import io
 import math
 import pathlib
 import sys
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import tyro
@@ -79,7 +80,7 @@ def _named(building: Building, config: Config, name: str) -> Instruction:
     return Instruction((Mention(name),))
 
 
-def _passage(building: Building, index: int, obstruction: int = 0) -> dict[str, Any]:
+def _passage(building: Building, index: int) -> dict[str, Any]:
     edge, nodes = building.graph.edges[index], building.graph.nodes
     return {
         "edge": edge.id,
@@ -88,7 +89,15 @@ def _passage(building: Building, index: int, obstruction: int = 0) -> dict[str, 
         "length": float(building.router.lengths[index]),
         "width": float(building.router.widths[index]),
         "doors": list(edge.doors),
-    } | ({"why": [str(x.name).lower() for x in Obstruction(obstruction)]} if obstruction else {})
+    }
+
+
+def _blocked(building: Building, route: Route) -> list[dict[str, Any]]:
+    return [
+        _passage(building, index) | {"why": [str(why.name).lower() for why in Obstruction(flags)]}
+        for index, flags in enumerate(route.blocked.tolist())
+        if flags
+    ]
 
 
 def _why_not(blocked: list[dict[str, Any]], needed: float) -> str:
@@ -100,7 +109,7 @@ def _why_not(blocked: list[dict[str, Any]], needed: float) -> str:
             "closed": "closed",
             "narrow": f"too narrow: {passage['width']:.3f} m wide, and {needed:.3f} m is needed",
         }
-        doors = "".join(f", through {door}" for door in passage["doors"])
+        doors = "".join(f" ({door})" for door in passage["doors"])
         where = "  edge {edge} from {from} to {to}".format(**passage)
         lines.append(f"{where}{doors} is {' and '.join(causes[why] for why in passage['why'])}")
     more = [f"  and {len(blocked) - _MAX_PRINTED:,} more"] * (len(blocked) > _MAX_PRINTED)
@@ -123,12 +132,10 @@ def _find(building: Building, config: Config, closed: np.ndarray) -> _Outcome:
                 "candidates": candidates,
             }
             return _Outcome(results, [registry.nodes[registry.indices[id]] for id in candidates])
-        ends.append(answer.node or 0)
+        ends.append(cast(int, answer.node))  # a file holds only places, and each has a node
     route = building.router.route_once(ends[0], ends[1], closed, config.width, config.margin)
     if route.length == math.inf:
-        blocked = [
-            _passage(building, int(i), int(route.blocked[i])) for i in route.blocked.nonzero()[0]
-        ]
+        blocked = _blocked(building, route)
         reason = f"No route. {_why_not(blocked, config.width + 2 * config.margin)}"
         return _Outcome({"status": "no_route", "reason": reason, "blocked": blocked}, ends, route)
     pose = building.final_pose(route)
@@ -163,6 +170,8 @@ def run(config: Config, out: pathlib.Path | None) -> None:
 
     if not (config.graph and config.start) or bool(config.goal) == bool(config.instruction):
         raise InputError("Give a graph, --from, and either --to or --instruction.")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     with new_run(out, "route", config) as folder:
         with WorkClock() as clock:
             building = load_building(config.graph, config.map, config.level, config.graph_index)

@@ -25,7 +25,7 @@ def read_rmf(
     if not levels.keys():
         levels.expect("the levels of an Open-RMF building or graph")
     if (len(levels.keys()) > 1) if level is None else not levels[level]:
-        _ask(levels, "level", level, levels.keys())
+        _refuse_choice(levels, "level", level, levels.keys())
     floor = levels[level or levels.keys()[0]]
     # A generated vertex is [x, y, parameters], and a drawn one is [x, y, z, name, ...].
     is_generated = len(floor["vertices"].items(1)[0].items(3)) == 3
@@ -34,7 +34,7 @@ def read_rmf(
     return _generated(building, floor) if is_generated else _drawn(building, floor, graph_index)
 
 
-def _ask(field: Field, what: str, given: object, choices: Sequence[object]) -> None:
+def _refuse_choice(field: Field, what: str, given: object, choices: Sequence[object]) -> None:
     cause = f"needs a choice of {what}" if given is None else f"has no {what} {given!r}"
     field.refuse(f"{cause}. Choose from: {', '.join(map(str, choices))}")
 
@@ -111,7 +111,7 @@ def _lanes(field: Field, vertices: int, chosen: int | None) -> dict[int, tuple[i
         index = _untyped(lane[2]["graph_idx"])
         graphs.setdefault(index.index() if index else 0, {})[number] = lane
     if (len(graphs) > 1) if chosen is None else chosen not in graphs:
-        _ask(field, "graph index", chosen, sorted(graphs))
+        _refuse_choice(field, "graph index", chosen, sorted(graphs))
     return graphs[min(graphs) if chosen is None else chosen]
 
 
@@ -149,10 +149,11 @@ def _in_metres(building: Field, floor: Field, points: np.ndarray) -> np.ndarray:
     if floor.value is reference.value or len(shared) < 2:
         return np.conj(points) * _scale(floor)
     here, there = (np.array([marks[name] for name in shared]) for marks in (own, target))
-    if min(len(set(here)), len(set(there))) < len(shared):
-        floor["fiducials"].refuse("cannot align the level: two lie on one point")
     first, second = np.triu_indices(len(shared), 1)
-    ratios = (here[first] - here[second]) / (there[first] - there[second])
+    spans = np.array([marks[first] - marks[second] for marks in (here, there)])
+    if np.abs(spans).min() < 1e-6:
+        floor["fiducials"].refuse("cannot align the level: two lie on one point")
+    ratios = spans[0] / spans[1]
     ratio = np.abs(ratios).mean() * np.exp(1j * np.angle(np.sign(ratios).sum()))
     return np.conj((points - here.mean()) / ratio + there.mean()) * _scale(reference)
 
@@ -167,7 +168,7 @@ def _scale(floor: Field) -> float:
     points, scales = _points(floor["vertices"].items()), []
     for row in floor["measurements"].items():
         start, end, parameters = _link(row, len(points))
-        if points[start] == points[end]:
+        if abs(points[end] - points[start]) < 1e-6:
             row.refuse("has no length")
         distance = _untyped(parameters["distance"]).number(1e-6)
         scales.append(distance / abs(points[end] - points[start]))

@@ -78,7 +78,7 @@ class Router:
         `closed` has a flag for each edge. An index that is no node's, such as −1, has no route.
         On a graph of more than 2,000 nodes and edges, this calls back to `route_once`.
         """
-        return self._compiled(start, goal, closed, footprint, margin)
+        return self._compiled(start, goal, jnp.asarray(closed), footprint, margin)
 
     def route_once(
         self,
@@ -92,7 +92,7 @@ class Router:
         if not (0 <= start < self.size and 0 <= goal < self.size):
             raise InputError(f"start and goal must be nodes from 0 to {self.size - 1}.")
         obstructions = self.obstructions(np.asarray(closed), footprint, margin)
-        distances, entries = self._dijkstra(self.ends, obstructions == 0, start)
+        distances, entries = self._dijkstra(obstructions == 0, start)
         reached = distances < np.inf
         if not reached[goal]:
             blocked = obstructions * self._frontier(self._dijkstra, reached, goal, True)
@@ -131,7 +131,7 @@ class Router:
 
     def _route(self, start: Any, goal: Any, closed: Any, footprint: Any, margin: Any) -> Route:
         obstructions = self.obstructions(closed, footprint, margin)
-        distances, entries = self._bellman_ford(self.ends, obstructions == 0, start)
+        distances, entries = self._bellman_ford(obstructions == 0, start)
         length = jnp.where(jnp.arange(self.size) == goal, distances, jnp.inf).min()
         found = length < jnp.inf
 
@@ -147,21 +147,25 @@ class Router:
         return Route(length, jnp.roll(nodes, count), jnp.roll(edges, count - 1)[:-1], blocked)
 
     def _frontier(self, search: Callable[..., Any], reached: Any, goal: Any, wanted: Any) -> Any:
-        """The edges that leave the reached nodes towards the goal, and not into a side room."""
+        """The edges that leave the reached nodes towards the goal, and not into a side room.
+
+        Unless they are `wanted`, there are none, and the search ends at once.
+        """
         leaves_reached = reached[self.ends[:, 0]]
-        to_goal, _ = search(self.ends[:, ::-1], ~leaves_reached & wanted, goal)
+        to_goal, _ = search(~leaves_reached & wanted, goal, backward=True)
         return leaves_reached & (to_goal < np.inf)[self.ends[:, 1]] & wanted
 
-    def _bellman_ford(self, ends: np.ndarray, usable: Any, source: Any) -> tuple[Any, Any]:
+    def _bellman_ford(self, usable: Any, source: Any, backward: bool = False) -> tuple[Any, Any]:
         """Each node's distance, and the edge that enters it. Every lane does the same work."""
-        (tails, heads), count = ends.T, len(ends)
+        tails, heads = self.ends.T[::-1] if backward else self.ends.T
+        edges = jnp.arange(len(tails), dtype=jnp.int32)
         lengths = jnp.where(usable, self.lengths, jnp.inf)
 
         def relax(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
             distances, entries, _ = state
             offers = distances[tails] + lengths
             best = distances.at[heads].min(offers)
-            winners = jnp.where(offers == best[heads], jnp.arange(count, dtype=jnp.int32), -1)
+            winners = jnp.where(offers == best[heads], edges, -1)
             # Only a strict gain changes an entry, or edges without length could form a cycle.
             gains = best < distances
             entries = jnp.where(gains, jnp.full_like(entries, -1).at[heads].max(winners), entries)
@@ -172,18 +176,25 @@ class Router:
         return jax.lax.while_loop(lambda state: state[2], relax, first)[:2]
 
     @functools.cached_property
-    def _by_ends_then_length(self) -> np.ndarray:
-        return np.lexsort((self.lengths, self.ends[:, 1], self.ends[:, 0]))
+    def _pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each edge's pair of nodes, and the pairs as a sparse matrix's columns and row starts."""
+        pairs, of_edge = np.unique(self.ends @ np.array([self.size, 1]), return_inverse=True)
+        rows, columns = np.divmod(pairs, self.size)
+        starts = np.searchsorted(rows, np.arange(self.size + 1))
+        return of_edge, columns.astype(np.int32), starts.astype(np.int32)
 
-    def _dijkstra(self, ends: np.ndarray, usable: Any, source: int) -> tuple[Any, Any]:
+    def _dijkstra(self, usable: Any, source: int, backward: bool = False) -> tuple[Any, Any]:
         from scipy.sparse import csgraph, csr_array
 
-        # A sparse matrix would add parallel edges up, so only the shortest of them goes in.
-        edges = self._by_ends_then_length[usable[self._by_ends_then_length]]
-        edges = edges[np.diff(ends[edges] @ np.array([self.size, 1]), prepend=-1) != 0]
-        tails, heads = ends[edges].T
-        matrix = csr_array((self.lengths[edges], (tails, heads)), (self.size, self.size))
-        distances, previous = csgraph.dijkstra(matrix, indices=source, return_predecessors=True)
-        entries, is_entry = np.full(self.size, -1), previous[heads] == tails
-        entries[heads[is_entry]] = edges[is_entry]
+        (pair, columns, starts), lengths = self._pairs, np.where(usable, self.lengths, np.inf)
+        shortest = np.full(len(columns), np.inf)  # a sparse matrix would add parallel edges up
+        np.minimum.at(shortest, pair, lengths)
+        matrix = csr_array((shortest, columns, starts), (self.size, self.size))
+        distances, previous = csgraph.dijkstra(
+            matrix.T if backward else matrix, indices=source, return_predecessors=True
+        )
+        tails, heads = self.ends.T[::-1] if backward else self.ends.T
+        taken = np.flatnonzero((previous[heads] == tails) & (lengths == shortest[pair]))
+        entries = np.full(self.size, -1)
+        entries[heads[taken]] = taken
         return distances, entries

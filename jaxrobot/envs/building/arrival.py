@@ -27,6 +27,9 @@ class Tolerances(NamedTuple):
     heading_sigma: Any = 0.05  # rad
 
 
+_DEFAULTS = Tolerances()
+
+
 class BaseEstimate(NamedTuple):
     """What the robot believes of its base. What it does not know is NaN."""
 
@@ -51,7 +54,7 @@ def check_arrival(
     goal: BasePose,
     estimate: BaseEstimate,
     now: Any,
-    tolerances: Tolerances = Tolerances(),  # noqa: B008
+    tolerances: Tolerances = _DEFAULTS,
 ) -> Arrival:
     """Every condition must hold now. Nothing is latched, so a push undoes an arrival."""
     pose = estimate.pose

@@ -94,6 +94,7 @@ def resolve(
     trusted = ~scene.lost & (registry.is_place | is_fresh(scene.seen_at, now, max_age))
 
     def advance(state: Any, row: Any) -> tuple[Any, None]:
+        """Until the last row, `entry` is the holder within which the next name is looked for."""
         (before, anchor), (step, matches, used, is_anchor, side) = state, row
         named = matches & scene.valid & ((before.entry < 0) | (lineage == before.entry).any(0))
         named &= (anchor < 0) | (room == room[anchor])
@@ -122,9 +123,8 @@ def resolve(
     holders = lineage[::-1, last.entry]
     place = _last(holders, (holders >= 0) & (nodes[holders] >= 0))
     node = jnp.where((last.entry >= 0) & (place >= 0), nodes[place], -1)
-    return last._replace(
-        entry=jnp.where(last.verdict == Verdict.RESOLVED, last.entry, -1), node=node
-    )
+    entry = jnp.where(last.verdict == Verdict.RESOLVED, last.entry, -1)
+    return last._replace(entry=entry, node=node)
 
 
 def _lineage(within: jax.Array) -> jax.Array:

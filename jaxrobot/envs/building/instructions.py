@@ -62,6 +62,7 @@ _KOREAN = _sentences(
     "(?:{place} (?:r?[te])? G)? {item} o? F",
     "(?:{place} (?:r?[te])? G)? {item} (?:o|o?Fp?) {destination} r?[te] [FP]",
     "(?:{place} (?:r?[te])? G)? {destination} r?t {item} o? [FP]",
+    "(?:{place} (?:r?[te])? G)? {destination} r?e {item} o? P",
     "{item} o {place} r F",
 )
 

@@ -14,6 +14,7 @@ from jaxrobot.solvers import Obstruction, Route
 
 _MAX_PIXELS = 1500
 _MAX_LABELS = 60
+_LABEL_GAP = 0.04  # of the graph's extent
 _MAX_VECTOR_EDGES = 5000  # more are drawn as pixels, which keeps the page small
 
 
@@ -41,9 +42,8 @@ def route_picture(
             _draw_grid(axes, building.grid)
         for label, lines, colour, width in layers:
             if len(lines):  # one line with gaps draws much faster than many
-                x, y = (
-                    np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan).reshape(-1, 2).T
-                )
+                spaced = np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
+                x, y = spaced.reshape(-1, 2).T
                 axes.plot(x, y, color=colour, linewidth=width, label=label, rasterized=is_crowded)
         axes.scatter(*points[list(marked)].T, s=50, color="white", edgecolor="#1d232b", zorder=3)
         for index in _labelled(building, route, marked):
@@ -61,15 +61,19 @@ def route_picture(
         return plot("The building", draw, caption, height=5.5)
 
 
-def _labelled(building: Building, route: Route | None, marked: Sequence[int]) -> set[int]:
-    """The nodes that matter most, while their labels still fit."""
-    nodes, chosen = building.graph.nodes, set(marked[:_MAX_LABELS])
-    groups = [[i for i, node in enumerate(nodes) if node.name] or list(range(len(nodes)))]
+def _labelled(building: Building, route: Route | None, marked: Sequence[int]) -> list[int]:
+    """The nodes that matter most come first, and no label crowds an earlier one."""
+    nodes, points, wanted = building.graph.nodes, building.positions, list(marked)
     if route is not None:
-        groups.insert(0, [*route.nodes, *building.router.ends[route.blocked > 0].ravel()])
-    for group in groups:
-        if len(chosen.union(group)) <= _MAX_LABELS:
-            chosen.update(group)
+        wanted += [*route.nodes, *building.router.ends[route.blocked > 0].flat]
+    others = [i for i, node in enumerate(nodes) if node.name] or range(len(nodes))
+    if len(others) <= _MAX_LABELS:
+        wanted += others
+    gap, chosen = _LABEL_GAP * np.ptp(points, axis=0).max(), list[int]()
+    for index in wanted:
+        is_clear = all(math.dist(points[index], points[other]) > gap for other in chosen)
+        if is_clear and len(chosen) < _MAX_LABELS:
+            chosen.append(index)
     return chosen
 
 

@@ -42,11 +42,11 @@ class ObjectPose(_SpatialPose):
 Spatial = TypeVar("Spatial", ToolPose, ObjectPose)
 
 
-def check_pose(what: str, pose: Any, kind: type, frame: str | None = None) -> None:
+def check_pose(what: str, pose: Any, kind: Any, frame: str | None = None) -> None:
     if not isinstance(pose, kind):
         raise InputError(f"{what} has the type {type(pose).__name__}, and not {kind.__name__}.")
-    if frame not in (None, actual := getattr(pose, "frame")):  # noqa: B009
-        raise InputError(f"{what} is in the frame {actual!r}, but must be in {frame!r}.")
+    if frame not in (None, pose.frame):
+        raise InputError(f"{what} is in the frame {pose.frame!r}, but must be in {frame!r}.")
 
 
 def from_base(pose: Spatial, base: BasePose) -> Spatial:

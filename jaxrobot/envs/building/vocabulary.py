@@ -47,7 +47,7 @@ _KEYWORDS = {
     ("G", ""): [
         *_each("go|drive|move|navigate|head|return|go back"),
         *_each("가|이동해|돌아가", _POLITE + "|서"),
-        *_each("가세요|이동|이동하세요"),
+        *_each("가자|가세요|이동|이동하세요"),
     ],
     ("F", ""): [
         *_each("fetch|get|bring|grab|take|carry|deliver|pick up"),
@@ -77,7 +77,9 @@ _KEYWORDS = {
         *_each("on the map|as seen on the map|지도에서|지도에서 볼 때|지도상"),
         *_each("지도", "기준|기준으로|기준에서"),
     ],
-    ("", ""): _each("the|a|an|please|and|then|me|to me|for me|that is|which is|좀|그리고|,|.|!|?"),
+    ("", ""): _each(
+        "the|a|an|please|can you|could you|and|then|me|to me|for me|that is|which is|좀|그리고|,|.|!|?"
+    ),
 }
 for _side, _korean in (("left", "왼쪽|왼편|좌측"), ("right", "오른쪽|오른편|우측")):
     _KEYWORDS["s", _side] = [_side, f"{_side}most", *_each(_korean, "|의|에 있는")]
