@@ -48,7 +48,7 @@ def route_picture(
         axes.scatter(*points[list(marked)].T, s=50, color="white", edgecolor="#1d232b", zorder=3)
         for index in _labelled(building, route, marked):
             label = graph.nodes[index].label[:40]
-            style = {"fontsize": 8, "parse_math": False, "in_layout": False}
+            style = {"fontsize": 8, "parse_math": False}
             axes.annotate(label, points[index], (4, 4), textcoords="offset points", **style)
         axes.set(aspect="equal", xlabel="x (m)", ylabel="y (m)")
         axes.set_adjustable("datalim")

@@ -77,9 +77,10 @@ _KEYWORDS = {
         *_each("on the map|as seen on the map|지도에서|지도에서 볼 때|지도상"),
         *_each("지도", "기준|기준으로|기준에서"),
     ],
-    ("", ""): _each(
-        "the|a|an|please|can you|could you|and|then|me|to me|for me|that is|which is|좀|그리고|,|.|!|?"
-    ),
+    ("", ""): [
+        *_each("the|a|an|please|can you|could you|and|then|me|to me|for me|that is|which is"),
+        *_each("좀|그리고|,|.|!|?"),
+    ],
 }
 for _side, _korean in (("left", "왼쪽|왼편|좌측"), ("right", "오른쪽|오른편|우측")):
     _KEYWORDS["s", _side] = [_side, f"{_side}most", *_each(_korean, "|의|에 있는")]
