@@ -55,10 +55,17 @@ def least_softness(dtype: Any) -> Softness:
 
 
 def _linearise(
-    rows: Rows, count: Count, point: Point, into: Line | None, softness: Softness, caution: Any
+    rows: Rows,
+    count: Count,
+    point: Point,
+    into: Line | None,
+    softness: Softness,
+    caution: Any,
+    kept: Any,
 ) -> Line:
     def line(inputs: Any, *_: Any) -> tuple[Line, None]:
         law, (impulse, velocity) = inputs
+        impulse *= kept
         tangent = law.linearise(impulse, velocity, softness)
         guess = tangent.at(velocity)
         return Line(guess + caution * (impulse - guess), tangent.gain), None
@@ -106,10 +113,11 @@ def solve(
     least = least_softness(dtype) if safeguards.regularise else Softness(0.0)
     quick_steps = _QUICK_STEPS if safeguards.anneal else max_iterations
     schedule = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
+    restarts = jnp.diff(schedule, prepend=0) > 0
 
-    def linearise(points: Sequence[Point], into: Any, extra: Any, caution: Any = 0.0) -> list[Line]:
+    def linearise(points: Sequence[Point], into: Any, extra: Any, caution: Any = 0.0, kept: Any = 1.0) -> list[Line]:
         groups = zip(rows, counts, points, into, strict=True)
-        return [_linearise(*group, least._replace(extra=extra), caution) for group in groups]
+        return [_linearise(*group, least._replace(extra=extra), caution, kept) for group in groups]
 
     def step(latest: Solution, lines: Sequence[Line]) -> Solution:
         correction, points, miss = respond(latest.unknowns, lines), [], jnp.zeros((), dtype)
@@ -131,7 +139,10 @@ def solve(
         if double:
             extra = jnp.maximum(extra, jnp.minimum(following(latest), least_softness("f4").least))
         caution = jnp.clip(extra - 0.1, 0, 0.7)  # Jacobi's full step can overshoot
-        latest = step(latest, linearise(latest.points, nothing, extra, caution))
+        # A jam can drive impulses so high that no later step brings them back.
+        forgets = restarts[latest.iterations - quick_steps] & ~(precision * latest.residual < 1)
+        kept = jnp.where(forgets, 0, 1).astype(dtype)
+        latest = step(latest, linearise(latest.points, nothing, extra, caution, kept))
         improves = latest.residual < lowest
         return latest, (
             jnp.where(improves, latest.unknowns, best),
