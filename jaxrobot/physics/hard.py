@@ -122,7 +122,7 @@ class HardEngine:
         moves = jnp.abs(_mocap_poses(state) - self.unpack(state).mocap).sum(1)
         speed = stop_gradient(moves.max(initial=0) / step)
         varied = frozenset(inputs.params)
-        return smooth, Scene(model, smooth.data, smooth.inertia, varied, step, relaxation, speed)
+        return smooth, Scene(model, smooth.data, smooth.inertia, smooth.impulse, varied, step, relaxation, speed)
 
     def _moved(self, state: State, smooth: Smooth, qvel: jax.Array, warm: Warm) -> State:
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
@@ -132,7 +132,7 @@ class HardEngine:
         smooth, scene = self.scene(state, inputs)
         warm, sources = self.unpack(state), self._forward_sources
         located = [source.locate(scene) for source in sources]
-        system = System(scene, smooth.impulse, sources, located, self._order)
+        system = System(scene, sources, located, self._order)
         change = _PERSISTENCE * warm.change
         impulses = _recall(scene, sources, warm, located)
         found = system.solve(change, system.points(state.qvel + change, impulses, True))
@@ -162,11 +162,11 @@ class HardEngine:
             for s, memory in zip(self._sources, solved.memories, strict=True)
         ]
         fixed_scene = scene._replace(
-            **{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia")}
+            **{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia", "impulse")}
         )
         fixed_places = [place._replace(items=stop_gradient(place.items)) for place in located]
         system = System(
-            fixed_scene, stop_gradient(smooth.impulse), self._sources, fixed_places, self._order
+            fixed_scene, self._sources, fixed_places, self._order
         )
         impulses = _recall(fixed_scene, self._sources, solved, fixed_places)
         points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import mujoco
 import numpy as np
+from jax.experimental.buffer_callback import buffer_callback
 from mujoco.batch import Batch
 
 from jaxrobot.errors import InputError
@@ -44,9 +45,15 @@ class HostEngine:
     def _call_host(self, packed: jax.Array, params: dict[str, jax.Array]) -> jax.Array:
         model = self._model
         result = jax.ShapeDtypeStruct((model.nq + 2 * model.nv + model.na,), packed.dtype)
-        return jax.pure_callback(
-            self._step_all, result, packed, params, vmap_method="broadcast_all"
-        )
+        if jax.default_backend() != "cpu":
+            call = functools.partial(jax.pure_callback, self._step_all, result)
+            return call(packed, params, vmap_method="broadcast_all")
+
+        # `pure_callback` copies large arguments on XLA's threads, and hangs if it is on the last.
+        def step_into(_context: Any, after: Any, packed: Any, params: dict[str, Any]) -> None:
+            np.asarray(after)[...] = self._step_all(np.asarray(packed), params)
+
+        return buffer_callback(step_into, result, vmap_method="broadcast_all")(packed, params)
 
     def _step_all(self, packed: Any, params: dict[str, Any]) -> np.ndarray:
         rows = np.asarray(packed).reshape(-1, packed.shape[-1])

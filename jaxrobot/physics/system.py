@@ -30,12 +30,11 @@ class System:
     def __init__(
         self,
         scene: Scene,
-        impulse: jax.Array,
         sources: Sequence[Source],
         located: Sequence[Located],
         order: Sequence[np.ndarray],
     ) -> None:
-        self._scene, self._impulse, self._sources, self._order = scene, impulse, sources, order
+        self._scene, self._sources, self._order = scene, sources, order
         self._located = located
         self.counts = [place.used for place in located]
         self.rows: list[Rows] = [
@@ -88,7 +87,7 @@ class System:
             pattern = with_fill(functools.reduce(jnp.logical_or, patterns, blocks.pattern))
 
         def respond(change: jax.Array, lines: Sequence[newton.Line]) -> jax.Array:
-            matrix, imbalance = self._assemble(lines, self._impulse - self._scene.inertia @ change)
+            matrix, imbalance = self._assemble(lines, self._scene.impulse - self._scene.inertia @ change)
             if not grouped:
                 return elimination.solve(matrix, imbalance, self._order)
             system = blocks.matrix(matrix, pattern), blocks.split(imbalance)

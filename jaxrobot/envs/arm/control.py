@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.arm.franka import Arm, Reading
+from jaxrobot.kernels import fuse
 from jaxrobot.physics import State
 
 _SIGN_STEPS = 20  # each halves an eigenvalue, until it is near ±1
@@ -77,10 +78,13 @@ class Controller:
         The state's status has the bits of all those steps.
         """
 
+        @fuse  # for an engine on the host, around which nothing else can be fused
+        def forces(state: State, goal: Goal) -> jax.Array:
+            return jnp.append(self.torque(arm.read(state), goal), jnp.full(2, goal.grip))
+
         def update(_: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
             state, old = carry
-            forces = jnp.append(self.torque(arm.read(state), goal), jnp.full(2, goal.grip))
-            new = old.at[arm.ctrl].set(forces)
+            new = old.at[arm.ctrl].set(forces(state.replace(warm=None), goal))
 
             def step(number: jax.Array, state: State) -> State:
                 after = arm.sim.step(state, jnp.where(number < self.delay, old, new))

@@ -73,7 +73,7 @@ not collide. The hand and the fingers collide with geoms whose conaffinity has b
     </body>
   </worldbody>
   <equality>
-    <joint joint1="left_finger" joint2="right_finger" solref="0.009 1"/>
+    <joint joint1="left_finger" joint2="right_finger"/>
   </equality>
   <actuator>
     <motor name="joint1" joint="joint1" ctrlrange="-87 87"/>

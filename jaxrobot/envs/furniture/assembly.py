@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.envs.arm import Arm
+from jaxrobot.envs.arm import Arm, Goal
 from jaxrobot.envs.furniture import fit, interface, layout, pictures, scene
 from jaxrobot.envs.furniture.catalogue import ONE_LEG, TABLE_HEIGHT, Furniture, Joint
 from jaxrobot.envs.protocol import EnvState
@@ -96,11 +96,14 @@ class Assembly:
             physics = world.physics
             if self.sim.engine == "mujoco":  # a batch takes both branches, and the host skips NaN
                 physics = physics.replace(qpos=jnp.where(has_ended, jnp.nan, physics.qpos))
-            goal = interface.goal_of(action, self._arm.read(physics), world.ctrl[-1])
+            goal = fuse(self._goal)(world, action)
             physics, ctrl = interface.CONTROLLER.drive(self._arm, physics, world.ctrl, goal)
-            return self._judge(World(physics, ctrl, world.assembled, world.steps + 1), limit)
+            return fuse(self._judge)(World(physics, ctrl, world.assembled, world.steps + 1), limit)
 
         return jax.lax.cond(has_ended, lambda: state.replace(reward=jnp.zeros(())), advance)
+
+    def _goal(self, world: World, action: jax.Array) -> Goal:
+        return interface.goal_of(action, self._arm.read(world.physics), world.ctrl[-1])
 
     def _judge(self, world: World, limit: int) -> EnvState:
         furniture, poses = self.furniture, world.physics.qpos[_ARM:].reshape(-1, 7)

@@ -8,14 +8,16 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jaxrobot.envs.arm import SPEED_LIMITS, franka_spec
+from jaxrobot.envs.arm.franka import FINGERS
 from jaxrobot.envs.furniture import threads
 from jaxrobot.envs.furniture.catalogue import FLOOR, OBSTACLES, TABLE, Furniture, Part, Pose, Solid
 from jaxrobot.geometry import Shape
 from jaxrobot.physics import Simulator
 
 TIMESTEP = 1 / 240
-_MARGIN = 0.0005  # a wider one would make a contact of every point of a thread
+_MARGIN = 0.0001  # a wider one would make a contact of every point of a thread
 _SLOTS = 128
+_QUICKEST, _FIRM = [2 * TIMESTEP, 1], [0.999, 0.999, 0.001, 0.5, 2]
 # PhysX averages the two frictions. Here the surface of higher priority has that average.
 _PART, _TABLE, _ROUGH = (0.15, 0), (0.125, 1), (0.575, 2)
 _TOUCHING = (
@@ -34,7 +36,7 @@ def _quaternion(pose: Pose) -> np.ndarray:
 
 def _set_surface(geom: Any, surface: tuple[float, int]) -> None:
     geom.friction[0], geom.priority = surface
-    geom.solref, geom.solimp = [2 * TIMESTEP, 1], [0.95, 0.99, 0.001, 0.5, 2]
+    geom.solref, geom.solimp = _QUICKEST, [0.95, 0.99, 0.001, 0.5, 2]
 
 
 @dataclasses.dataclass
@@ -95,6 +97,14 @@ def build(furniture: Furniture, exact: bool) -> tuple[mujoco.MjModel, dict[str, 
     spec.option.cone, spec.option.impratio = mujoco.mjtCone.mjCONE_ELLIPTIC, 10
     for geom in spec.geoms:
         _set_surface(geom, _ROUGH)
+    # C MuJoCo's softness follows the masses, and the light fingers would sink in by millimetres.
+    for joint in spec.joints:
+        joint.solref_limit, joint.solimp_limit = _QUICKEST, _FIRM
+    if not exact:  # its constraints do not see the inertia that implicit damping gives
+        for name in FINGERS:
+            spec.joint(name).armature += 2 * TIMESTEP * spec.joint(name).damping[0]
+    for item in (*spec.geoms, *spec.equalities):
+        item.solref, item.solimp = _QUICKEST, _FIRM
     builder = _Builder(spec, *(threads.exact if exact else threads.capsules)(furniture.thread))
     builder.add_solid(spec.worldbody, TABLE, _TABLE, (0.3, 0.42, 0.38))
     builder.add_solid(spec.worldbody, FLOOR, _ROUGH, (0.8, 0.8, 0.8))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.furniture.catalogue import Thread
-from jaxrobot.geometry import Shape, fields, norm
+from jaxrobot.geometry import Shape, fields, norm, normalise
 
 _PER_TURN = 12
 _EDGE_POINTS = 16
@@ -23,9 +23,9 @@ class Piece(NamedTuple):
     shape: Shape | None = None
 
 
-def _helix(thread: Thread, radius: float, start: float, angles: Any, xp: Any = np) -> Any:
+def _helix(thread: Thread, radius: float, start: float, angles: np.ndarray) -> np.ndarray:
     height = start + thread.pitch * angles / (2 * np.pi)
-    return xp.stack([radius * xp.cos(angles), radius * xp.sin(angles), height], -1)
+    return np.stack([radius * np.cos(angles), radius * np.sin(angles), height], -1)
 
 
 def _wire_angles(thread: Thread) -> np.ndarray:
@@ -37,20 +37,20 @@ def _circle(radius: float, height: float, count: int) -> np.ndarray:
     return np.column_stack([radius * np.cos(angles), radius * np.sin(angles), [height] * count])
 
 
-def wire_distance(thread: Thread, radius: float, start: float, point: jax.Array) -> jax.Array:
-    """To a wire, by one step of Newton's method from the turn below the point and the one above."""
+def turn_distance(thread: Thread, radius: float, point: jax.Array) -> jax.Array:
+    """To one turn of a wire, centred in height, by a step of Newton's method from the azimuth.
+
+    Each turn is a geom of its own, so that a point meets both the turn below and the one above.
+    """
     fixed, rise = jax.lax.stop_gradient(point), thread.pitch / (2 * np.pi)
-    height, azimuth, end = (
-        fixed[2] - start,
-        jnp.arctan2(fixed[1], fixed[0]),
-        2 * np.pi * thread.turns,
-    )
-    below = jnp.floor((jnp.clip(height / rise, 0, end) - azimuth) / (2 * np.pi))
-    angles = azimuth + 2 * np.pi * (below + np.arange(2))
-    angles += rise * (height - rise * angles) / (norm(fixed[:2]) * radius + rise**2)
-    offsets = point - _helix(thread, radius, start, jnp.clip(angles, 0, end), jnp)
-    nearer = jnp.sum(offsets[0] ** 2 - offsets[1] ** 2) < 0
-    return norm(jnp.where(nearer, offsets[0], offsets[1])) - thread.wire
+    azimuth, reach = jnp.arctan2(-fixed[1], -fixed[0]), norm(fixed[:2])  # from the turn's middle
+    step = rise * (fixed[2] - rise * azimuth) / (reach * radius + rise**2)
+    step = jnp.clip(azimuth + step, -np.pi, np.pi) - azimuth
+    along = radius * normalise(fixed[:2] + step * jnp.stack([-fixed[1], fixed[0]]))
+    nearest = jnp.append(along, rise * (azimuth + step))
+    end = jnp.stack([radius, 0, jnp.where(fixed[2] < 0, -0.5, 0.5) * thread.pitch])
+    is_end = jnp.sum((fixed - end) ** 2 - (fixed - nearest) ** 2) < 0
+    return norm(point - jnp.where(is_end, end, nearest)) - thread.wire
 
 
 def _tube_distance(thread: Thread, point: jax.Array) -> jax.Array:
@@ -78,10 +78,10 @@ def _spheres(role: str, points: np.ndarray, radius: float) -> Piece:
     return _shaped(role, middle, Shape(None, bound, centred, radius))
 
 
-def _wire(thread: Thread, radius: float) -> Shape:
-    half = thread.pitch * thread.turns / 2
-    distance = functools.partial(wire_distance, thread, radius, -half)
-    return Shape(distance, np.hypot(radius, half) + thread.wire)
+def _wire(role: str, thread: Thread, radius: float, start: float) -> list[Piece]:
+    bound = np.hypot(radius, thread.pitch / 2) + thread.wire
+    turn = Shape(functools.partial(turn_distance, thread, radius), bound)
+    return [_shaped(role, start + thread.pitch * (n + 0.5), turn) for n in range(thread.turns)]
 
 
 # The roles that touch, beside those of the plain solids. One of each pair is only points.
@@ -97,7 +97,7 @@ EXACT_PAIRS = (
 
 def exact(thread: Thread) -> tuple[list[Piece], list[Piece]]:
     """The pieces of a screw and of a socket."""
-    angles, middle = _wire_angles(thread), thread.pitch * thread.turns / 2
+    angles = _wire_angles(thread)
     male = _helix(thread, thread.core, thread.male_start, angles)
     female = _helix(thread, thread.female_helix, 0, angles)
     bore = Shape(functools.partial(_tube_distance, thread), np.hypot(thread.tube, thread.depth / 2))
@@ -105,12 +105,12 @@ def exact(thread: Thread) -> tuple[list[Piece], list[Piece]]:
         Piece("core", _cylinder(thread.core, thread)),
         _spheres("male spheres", male[:-1], thread.wire),  # the last is inside the shoulder
         _spheres("tip edge", _circle(thread.core, 0, _EDGE_POINTS), 0),
-        _shaped("male wire", thread.male_start + middle, _wire(thread, thread.core)),
+        *_wire("male wire", thread, thread.core, thread.male_start),
     ]
     socket = [
         Piece("tube", _cylinder(thread.tube, thread)),
         _shaped("bore", thread.depth / 2, bore),
-        _shaped("female wire", middle, _wire(thread, thread.female_helix)),
+        *_wire("female wire", thread, thread.female_helix, 0),
         _spheres("female spheres", female[1:], thread.wire),
         _spheres("mouth edge", _circle(thread.bore, thread.depth, _EDGE_POINTS), 0),
         Piece("female end", {"type": "sphere", "size": [thread.wire, 0, 0], "pos": female[-1]}),

@@ -52,6 +52,7 @@ class Pool:
         self.frictions = np.array([pair.frictions for pair in self._pairs])
         self.sizes = geoms.bound[self.geoms].min(1)
         self.margins = np.minimum(_MARGIN, self.sizes / 4) + 50 * geoms.model.opt.timestep**2
+        self.is_tight = margin is not None
         self.margins = self.margins if margin is None else np.full(len(pairs), margin)
         self._skins = np.array([pair.skin for pair in self._pairs])
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
@@ -98,7 +99,7 @@ class Pool:
         bodies = jax.lax.stop_gradient(bodies)
         table = jnp.zeros((self.size, 8)), jnp.int32(0), jnp.array(False)
         for test, run in self._runs.items():
-            visit = functools.partial(self._visit, test, int(run[0]))
+            visit = functools.partial(self._visit, test, int(run[0]), timestep)
             pairs = self._pairs[run[0] : run[-1] + 1]
             table = visit_near(
                 self._geoms,
@@ -118,6 +119,7 @@ class Pool:
         self,
         test: Test,
         first: int,
+        timestep: float,
         number: jax.Array,
         a: Bodies,
         b: Bodies,
@@ -131,7 +133,12 @@ class Pool:
             points = self._run(test, pair, solids)
             keys = POINTS * pair + jnp.arange(len(points.gap))
             rows = jnp.column_stack([keys, points.gap, points.position, points.normal])
-            near = points.valid & (points.gap < reach - jnp.asarray(self._skins, float)[pair])
+            limit = reach - jnp.asarray(self._skins, float)[pair]
+            if self.is_tight:
+                closing = a.velocity_at(points.position) - b.velocity_at(points.position)
+                travel = 2 * timestep * jnp.maximum(jnp.sum(closing * points.normal, 1), 0)
+                limit = jnp.asarray(self.margins, float)[pair] + travel
+            near = points.valid & (points.gap < limit)
 
             def add_each(table: Any) -> Any:
                 def add(k: jax.Array, table: Any) -> Any:

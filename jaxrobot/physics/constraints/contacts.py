@@ -66,6 +66,9 @@ class ContactSource(Source):
 
     def locate(self, scene: Scene, solved: Memory | None = None) -> Located:
         bodies = self._dynamics.bodies(scene.data)
+        if self.pool.is_tight:  # no margin covers what a force adds in this step
+            moved = self._dynamics.moved_by * (scene.data.qvel + scene.impulse / jnp.diag(scene.inertia))
+            bodies = self._dynamics.bodies(scene.data.replace(cvel=moved @ scene.data.cdof))
         if solved is None or solved.key is None or solved.used is None:
             slots = self.pool.find(bodies, scene.timestep)
         else:

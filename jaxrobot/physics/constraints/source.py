@@ -30,6 +30,7 @@ class Scene(NamedTuple):
     model: Any
     data: Any
     inertia: jax.Array
+    impulse: jax.Array  # of the smooth forces
     varied: frozenset[str]  # the model's fields that the episode replaces
     timestep: float
     relaxation: Relaxation
