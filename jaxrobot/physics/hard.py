@@ -58,14 +58,14 @@ def _mocap_poses(state: State) -> jax.Array:
     return jnp.hstack([state.mocap_pos, state.mocap_quat])
 
 
-def _grouped(dynamics: Dynamics, sources: list[Source], coupled: np.ndarray) -> list[Source]:
+def _grouped(dynamics: Dynamics, sources: list[Source], coupled: np.ndarray, stiffness: float) -> list[Source]:
     """The sources of the forward pass. Among several loose bodies, dense rows would be slow."""
     searched = [s for s in sources if isinstance(s, ContactSource) and not s.pool.is_fixed]
     if dynamics.model.ntree < _MANY_TREES:
         return sources
     always = np.any([coupled, *(s.coupled for s in sources if s not in searched)], 0)
     blocks = loose_blocks(dynamics.model, always)
-    replaced = {id(s): GroupedContacts(dynamics, s.pool, blocks) for s in searched}
+    replaced = {id(s): GroupedContacts(dynamics, s.pool, stiffness, blocks) for s in searched}
     return [replaced.get(id(source), source) for source in sources]
 
 
@@ -76,13 +76,14 @@ class HardEngine:
         collision: Collision,
         gradient: str,
         offset: float,
+        stiffness: float,
         max_speeds: np.ndarray,
         fuse: Callable[[Any], Any],
     ) -> None:
         if dynamics.model.opt.integrator == Integrator.mjINT_RK4:
             _log.warning("Hard contact steps by semi-implicit Euler, not by this model's RK4.")
         self._dynamics, self._gradient, self._offset = dynamics, gradient, offset
-        self.contacts = [ContactSource(dynamics, pool) for pool in collision.pools]
+        self.contacts = [ContactSource(dynamics, pool, stiffness) for pool in collision.pools]
         others = JointSource(dynamics, max_speeds), EqualitySource(dynamics)
         self._sources: list[Source] = [
             *self.contacts,
@@ -91,7 +92,7 @@ class HardEngine:
         tendons = tendon_freedoms(dynamics.model).astype(int)
         own = dynamics.moved_by[dynamics.model.dof_bodyid] | (tendons.T @ tendons > 0)
         self._order = elimination.levels(np.any([own, *(s.coupled for s in self._sources)], 0))
-        self._forward_sources = _grouped(dynamics, self._sources, own)
+        self._forward_sources = _grouped(dynamics, self._sources, own, stiffness)
         forward, self.relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
         self.step = jax.custom_jvp(lambda state, inputs, _relaxation: forward(state, inputs))
 

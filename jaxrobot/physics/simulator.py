@@ -66,8 +66,11 @@ class Simulator:
             "mujoco" for C MuJoCo on the host, which has no gradient.
         shapes: signed-distance shapes that replace geoms, by the geom's name.
         slots: how many contacts of each `condim` can be near at once. By default 2·nv + 12.
-        margin: the gap in metres below which a contact is solved, beside the way that it can close
-            in a step. By default 2 mm, or less for a small geom, and what 5 g adds in a step.
+        margin: solve only the contacts that are within this many metres, or are closing fast
+            enough to touch. By default it is up to 2 mm, and a contact's speed is bounded by its
+            bodies', which is safer in impacts and slower.
+        stiffness: of each contact point along its normal, in N/m. By default, and in the relaxed
+            gradients, contacts are rigid.
         speed_limits: the most speed of hinges and slides, by the joint's name. They are
             constraints for the hard engine. The others clip the speed after each step.
         fused: False runs the same functions as plain JAX, as a TPU does.
@@ -84,6 +87,7 @@ class Simulator:
         shapes: Mapping[str, Shape] | None = None,
         slots: int | None = None,
         margin: float | None = None,
+        stiffness: float | None = None,
         speed_limits: Mapping[str, float] | None = None,
         fused: bool = True,
     ) -> None:
@@ -95,7 +99,7 @@ class Simulator:
         self.model: mujoco.MjModel = load_model(model)
         self.gradient, self.engine = gradient, engine
         self.slots = 2 * self.model.nv + 12 if slots is None else slots
-        check_positive(slots=self.slots, margin=1 if margin is None else margin)
+        check_positive(slots=self.slots, **{k: v for k, v in (("margin", margin), ("stiffness", stiffness)) if v is not None})
         self._max_speeds = max_speeds(self.model, speed_limits or {})
         self._dynamics = Dynamics(self.model)
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
@@ -108,7 +112,7 @@ class Simulator:
             collision = Collision(self.model, shapes or {}, self.slots, margin)
             offset = 0.0 if gradient == "exact" else offset
             self._engine = HardEngine(
-                self._dynamics, collision, gradient, offset, self._max_speeds, fuse
+                self._dynamics, collision, gradient, offset, stiffness or np.inf, self._max_speeds, fuse
             )
         elif shapes:
             raise InputError('Only engine="hard" takes `shapes`.')

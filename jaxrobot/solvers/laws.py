@@ -96,13 +96,15 @@ def _cone_gain(
 class Coulomb(struct.PyTreeNode):
     """Signorini's condition, the friction cone and maximum dissipation. Row 0 is the normal.
 
-    With `relaxation`, an energy ρ, only the normal row is relaxed, to λₙσₙ = ρ.
+    With `relaxation`, an energy ρ, only the normal row is relaxed, to λₙσₙ = ρ. Without it,
+    `compliance` lets a loaded normal row give way, to σₙ = −compliance·λₙ.
     """
 
     response: jax.Array
     tolerance: jax.Array
     friction: jax.Array
     relaxation: jax.Array | None = None
+    compliance: float = struct.field(pytree_node=False, default=0.0)
 
     def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
         return impulse
@@ -117,7 +119,8 @@ class Coulomb(struct.PyTreeNode):
         w = impulse - velocity * mass
         width = None if self.relaxation is None else self.relaxation * mass
         normal, slope = _ramp(w[0], width)
-        stiffness = mass * _soft_gain(slope, soft, width)
+        give = self.compliance * mass
+        normal, stiffness = normal / (1 + give), mass * _soft_gain(slope, soft + give, width)
         size = jnp.sqrt(w[1:] @ w[1:] + _TINY)
         bound, direction = self.friction * normal, w[1:] * (1 / size)
         sticks = size < bound
@@ -242,12 +245,19 @@ def _clip(w: jax.Array, bound: jax.Array, width: jax.Array | None) -> tuple[jax.
 
 
 def contact_law(
-    gradient: str, response: jax.Array, tolerance: jax.Array, friction: jax.Array, energy: jax.Array
+    gradient: str,
+    response: jax.Array,
+    tolerance: jax.Array,
+    friction: jax.Array,
+    energy: jax.Array,
+    compliance: float = 0.0,
 ) -> Coulomb:
     """The law whose solution gives this kind of gradient."""
     if gradient == "cone":
         return CentralCone(response, tolerance, friction, energy)
-    return Coulomb(response, tolerance, friction, energy if gradient == "signorini" else None)
+    if gradient == "signorini":
+        return Coulomb(response, tolerance, friction, energy)
+    return Coulomb(response, tolerance, friction, None, compliance)
 
 
 GRADIENTS = ("cone", "signorini", "exact")

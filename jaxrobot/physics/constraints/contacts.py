@@ -41,7 +41,8 @@ class Motion(NamedTuple):
 
 
 class ContactSource(Source):
-    def __init__(self, dynamics: Dynamics, pool: Pool) -> None:
+    def __init__(self, dynamics: Dynamics, pool: Pool, stiffness: float) -> None:
+        self._compliance = 1 / (stiffness * dynamics.timestep**2)
         self._dynamics, self.pool, model = dynamics, pool, dynamics.model
         self.shape = pool.size, pool.rows
         bodies = np.unique(pool.bodies, axis=0)
@@ -113,7 +114,7 @@ class ContactSource(Source):
         gradient = (
             "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
         )
-        law = contact_law(gradient, response, tolerance, friction[:, 0], energy)
+        law = contact_law(gradient, response, tolerance, friction[:, 0], energy, self._compliance)
         return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
 
     def stiffness(

@@ -39,8 +39,8 @@ class _Pair(NamedTuple):
 
 
 class GroupedContacts(ContactSource):
-    def __init__(self, dynamics: Dynamics, pool: Pool, blocks: Blocks) -> None:
-        super().__init__(dynamics, pool)
+    def __init__(self, dynamics: Dynamics, pool: Pool, stiffness: float, blocks: Blocks) -> None:
+        super().__init__(dynamics, pool, stiffness)
         model, self._blocks = dynamics.model, blocks
         welded = model.body_weldid[pool.bodies]
         pairs, self._group_of = np.unique(np.sort(welded), axis=0, return_inverse=True)
