@@ -1,4 +1,4 @@
-"""Actions per second on one_leg beside C MuJoCo, in one run: taskset -c 0 python benchmarks/assembly.py.
+"""Actions per second on one_leg beside C MuJoCo, in one run: python benchmarks/assembly.py.
 
 Ours is a whole evaluation of v3, with its policy, controller and log. C MuJoCo runs the model with
 capsule threads, and is timed on its steps alone: from each state of v3's episodes in it, twelve
@@ -33,8 +33,15 @@ def mujoco_speed(settings: Settings) -> float:
     data, seconds, actions = mujoco.MjData(model), 0.0, 0
     for recording in replay(env, policy, None, episodes, settings.seed, keep=lambda s: s.world):
         physics, controls = recording.states.physics, recording.states.ctrl[1:]
-        for qpos, qvel, warm, ctrl in zip(physics.qpos, physics.qvel, physics.warm, controls, strict=False):
-            data.qpos, data.qvel, data.qacc_warmstart, data.ctrl = qpos, qvel, warm[: model.nv], ctrl
+        for qpos, qvel, warm, ctrl in zip(
+            physics.qpos, physics.qvel, physics.warm, controls, strict=False
+        ):
+            data.qpos, data.qvel, data.qacc_warmstart, data.ctrl = (
+                qpos,
+                qvel,
+                warm[: model.nv],
+                ctrl,
+            )
             started = time.process_time()
             mujoco.mj_step(model, data, CONTROLLER.hold)
             seconds, actions = seconds + time.process_time() - started, actions + 1
@@ -49,9 +56,13 @@ def main(settings: Settings) -> None:
     ours = np.sum(result.table["steps"]) / (time.process_time() - started)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"Compiling: {first.compile_seconds:.0f} s. Peak memory: {megabytes:,.0f} MB.")
-    print(f"{result.episodes:,} episodes: {result.run_seconds:.0f} s, {result.success_rate:.1%} success.")
+    print(
+        f"{result.episodes:,} episodes: {result.run_seconds:.0f} s. Success: {result.success_rate}."
+    )
     theirs = mujoco_speed(settings)
-    print(f"Actions per second and core: {ours:,.0f}; C MuJoCo {theirs:,.0f}; {ours / theirs:.1f}×.")
+    print(
+        f"Actions per second and core: {ours:,.0f}; C MuJoCo {theirs:,.0f}; {ours / theirs:.1f}×."
+    )
 
 
 if __name__ == "__main__":

@@ -25,8 +25,10 @@ from jaxrobot.physics.constraints import (
     Source,
     loose_blocks,
 )
+from jaxrobot.physics.constraints.contacts import expected_bodies
 from jaxrobot.physics.constraints.joints import tendon_freedoms
 from jaxrobot.physics.dynamics import Dynamics, Integrator, Smooth, with_params
+from jaxrobot.physics.sleep import Rest, Sleep
 from jaxrobot.physics.state import Inputs, State, Status, flag, status_of
 from jaxrobot.physics.system import System, generalised
 from jaxrobot.solvers import elimination, newton
@@ -47,6 +49,7 @@ class Warm(NamedTuple):
     memories: list[Any]
     change: jax.Array
     mocap: jax.Array  # their poses, from which their speed follows
+    rest: Rest | None
     probes: jax.Array
 
     def packed(self) -> jax.Array:
@@ -58,7 +61,9 @@ def _mocap_poses(state: State) -> jax.Array:
     return jnp.hstack([state.mocap_pos, state.mocap_quat])
 
 
-def _grouped(dynamics: Dynamics, sources: list[Source], coupled: np.ndarray, stiffness: float) -> list[Source]:
+def _grouped(
+    dynamics: Dynamics, sources: list[Source], coupled: np.ndarray, stiffness: float
+) -> list[Source]:
     """The sources of the forward pass. Among several loose bodies, dense rows would be slow."""
     searched = [s for s in sources if isinstance(s, ContactSource) and not s.pool.is_fixed]
     if dynamics.model.ntree < _MANY_TREES:
@@ -93,6 +98,15 @@ class HardEngine:
         own = dynamics.moved_by[dynamics.model.dof_bodyid] | (tendons.T @ tendons > 0)
         self._order = elimination.levels(np.any([own, *(s.coupled for s in self._sources)], 0))
         self._forward_sources = _grouped(dynamics, self._sources, own, stiffness)
+        self._sleep = None
+        if any(isinstance(source, GroupedContacts) for source in self._forward_sources):
+            bound = [
+                s.coupled.any(0)
+                for s in self._forward_sources
+                if not isinstance(s, GroupedContacts | JointSource)
+            ]
+            is_bound = np.any([*bound, tendons.any(0), dynamics.model.dof_frictionloss > 0], 0)
+            self._sleep = Sleep(dynamics.model, collision, is_bound)
         forward, self.relaxed = fuse(self._hard_step), fuse(self._relaxed_step)
         self.step = jax.custom_jvp(lambda state, inputs, _relaxation: forward(state, inputs))
 
@@ -110,7 +124,13 @@ class HardEngine:
         memories = [source.blank() for source in self._sources]
         model = self._dynamics.model
         mocap = jnp.hstack([model.body_pos, model.body_quat])[model.body_mocapid >= 0]
-        return Warm(memories, jnp.zeros(model.nv), mocap, jnp.zeros(probes.SIZE))
+        return Warm(
+            memories,
+            jnp.zeros(model.nv),
+            mocap,
+            self._sleep and self._sleep.blank(),
+            jnp.zeros(probes.SIZE),
+        )
 
     def unpack(self, state: State) -> Warm:
         return ravel_pytree(self._blank())[1](state.warm)
@@ -123,7 +143,9 @@ class HardEngine:
         moves = jnp.abs(_mocap_poses(state) - self.unpack(state).mocap).sum(1)
         speed = stop_gradient(moves.max(initial=0) / step)
         varied = frozenset(inputs.params)
-        return smooth, Scene(model, smooth.data, smooth.inertia, smooth.impulse, varied, step, relaxation, speed)
+        return smooth, Scene(
+            model, smooth.data, smooth.inertia, smooth.impulse, varied, step, relaxation, speed
+        )
 
     def _moved(self, state: State, smooth: Smooth, qvel: jax.Array, warm: Warm) -> State:
         qpos = self._dynamics.integrate(smooth.data.qpos, self._dynamics.timestep * qvel)
@@ -132,17 +154,23 @@ class HardEngine:
     def _hard_step(self, state: State, inputs: Inputs) -> State:
         smooth, scene = self.scene(state, inputs)
         warm, sources = self.unpack(state), self._forward_sources
+        rest = warm.rest
+        if self._sleep and rest:
+            bodies = expected_bodies(self._dynamics, scene)
+            scene, rest = self._sleep.update(scene, bodies, warm.change, rest)
         located = [source.locate(scene) for source in sources]
         system = System(scene, sources, located, self._order)
         change = _PERSISTENCE * warm.change
         impulses = _recall(scene, sources, warm, located)
-        found = system.solve(change, system.points(state.qvel + change, impulses, True))
-        memories = _remember(scene, sources, [point.impulse for point in found.points], located)
+        found = system.solve(change, system.points(scene.data.qvel + change, impulses, True))
+        memories = _remember(
+            scene, sources, [point.impulse for point in found.points], located, warm
+        )
         after = self._moved(
             state,
             smooth,
-            state.qvel + found.unknowns,
-            Warm(memories, found.unknowns, _mocap_poses(state), jnp.zeros(probes.SIZE)),
+            scene.data.qvel + found.unknowns,
+            Warm(memories, found.unknowns, _mocap_poses(state), rest, jnp.zeros(probes.SIZE)),
         )
         status = status_of(after.qpos, after.qvel) | flag(found.residual > 1, Status.NOT_CONVERGED)
         for place in located:
@@ -163,12 +191,13 @@ class HardEngine:
             for s, memory in zip(self._sources, solved.memories, strict=True)
         ]
         fixed_scene = scene._replace(
-            **{name: stop_gradient(getattr(scene, name)) for name in ("model", "data", "inertia", "impulse")}
+            **{
+                name: stop_gradient(getattr(scene, name))
+                for name in ("model", "data", "inertia", "impulse")
+            }
         )
         fixed_places = [place._replace(items=stop_gradient(place.items)) for place in located]
-        system = System(
-            fixed_scene, self._sources, fixed_places, self._order
-        )
+        system = System(fixed_scene, self._sources, fixed_places, self._order)
         impulses = _recall(fixed_scene, self._sources, solved, fixed_places)
         points, residual = system.points(after.qvel, impulses, False), jnp.zeros(())
         limit = _USABLE / scene.precision
@@ -196,7 +225,7 @@ class HardEngine:
 
         groups = zip(system.counts, lines, system.rows, strict=True)
         impulses = [fold(count, settle, (line, rows.jacobian))[0] for count, line, rows in groups]
-        warm = solved._replace(memories=_remember(scene, self._sources, impulses, located))
+        warm = solved._replace(memories=_remember(scene, self._sources, impulses, located, solved))
         moved = self._moved(state, smooth, qvel + correction, warm)
         kept = {
             name: jnp.where(cut, getattr(after, name), getattr(moved, name))
@@ -215,10 +244,14 @@ def _recall(
 
 
 def _remember(
-    scene: Scene, sources: Sequence[Source], impulses: Sequence[Any], located: Sequence[Located]
+    scene: Scene,
+    sources: Sequence[Source],
+    impulses: Sequence[Any],
+    located: Sequence[Located],
+    old: Warm,
 ) -> list[Any]:
-    groups = zip(sources, impulses, located, strict=True)
-    return [source.remember(scene, impulse, place) for source, impulse, place in groups]
+    groups = zip(sources, impulses, located, old.memories, strict=True)
+    return [source.remember(scene, *given) for source, *given in groups]
 
 
 def _vary(

@@ -99,7 +99,10 @@ class Simulator:
         self.model: mujoco.MjModel = load_model(model)
         self.gradient, self.engine = gradient, engine
         self.slots = 2 * self.model.nv + 12 if slots is None else slots
-        check_positive(slots=self.slots, **{k: v for k, v in (("margin", margin), ("stiffness", stiffness)) if v is not None})
+        check_positive(
+            slots=self.slots,
+            **{k: v for k, v in (("margin", margin), ("stiffness", stiffness)) if v is not None},
+        )
         self._max_speeds = max_speeds(self.model, speed_limits or {})
         self._dynamics = Dynamics(self.model)
         self._dtype = self._dynamics.mjx_model.qpos0.dtype
@@ -112,7 +115,13 @@ class Simulator:
             collision = Collision(self.model, shapes or {}, self.slots, margin)
             offset = 0.0 if gradient == "exact" else offset
             self._engine = HardEngine(
-                self._dynamics, collision, gradient, offset, stiffness or np.inf, self._max_speeds, fuse
+                self._dynamics,
+                collision,
+                gradient,
+                offset,
+                stiffness or np.inf,
+                self._max_speeds,
+                fuse,
             )
         elif shapes:
             raise InputError('Only engine="hard" takes `shapes`.')

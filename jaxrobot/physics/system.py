@@ -87,7 +87,9 @@ class System:
             pattern = with_fill(functools.reduce(jnp.logical_or, patterns, blocks.pattern))
 
         def respond(change: jax.Array, lines: Sequence[newton.Line]) -> jax.Array:
-            matrix, imbalance = self._assemble(lines, self._scene.impulse - self._scene.inertia @ change)
+            matrix, imbalance = self._assemble(
+                lines, self._scene.impulse - self._scene.inertia @ change
+            )
             if not grouped:
                 return elimination.solve(matrix, imbalance, self._order)
             system = blocks.matrix(matrix, pattern), blocks.split(imbalance)

@@ -123,6 +123,9 @@ class Blocks:
 
             return put(right, k, each_later(k, subtract, at(right, k)))
 
-        matrix, right = jax.lax.fori_loop(jnp.int32(0), count, eliminate, (matrix, right))
-        right = jax.lax.fori_loop(jnp.int32(0), count, substitute, right)
+        # A block that is alone and has nothing to do, such as a sleeping body's, stays zero.
+        is_coupled = (pattern & ~np.eye(count, dtype=bool)).any(1)
+        is_needed = is_coupled | (right != 0).any(1)
+        matrix, right = each(0, count, lambda k: at(is_needed, k), eliminate, (matrix, right))
+        right = each(0, count, lambda back: at(is_coupled, count - 1 - back), substitute, right)
         return right.ravel()[np.argsort(self.slots.ravel(), kind="stable")[: self._size]]

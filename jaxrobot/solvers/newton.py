@@ -115,7 +115,9 @@ def solve(
     schedule = jnp.asarray(np.resize(_ANNEALING, max_iterations), dtype)
     restarts = jnp.diff(schedule, prepend=0) > 0
 
-    def linearise(points: Sequence[Point], into: Any, extra: Any, caution: Any = 0.0, kept: Any = 1.0) -> list[Line]:
+    def linearise(
+        points: Sequence[Point], into: Any, extra: Any, caution: Any = 0.0, kept: Any = 1.0
+    ) -> list[Line]:
         groups = zip(rows, counts, points, into, strict=True)
         return [_linearise(*group, least._replace(extra=extra), caution, kept) for group in groups]
 

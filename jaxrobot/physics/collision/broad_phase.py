@@ -1,5 +1,6 @@
 """Visit the pairs of geoms that are near, in loops whose code does not grow with the scene."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -28,6 +29,23 @@ class Bodies(NamedTuple):
 
     def velocity_at(self, point: jax.Array) -> jax.Array:
         return self.velocity + jnp.cross(self.spin, point - self.position)
+
+    def seeing(self, other: "Bodies") -> tuple[jax.Array, jax.Array]:
+        """The other body's rotation and position in this one's frame."""
+        return self.rotation.T @ other.rotation, (other.position - self.position) @ self.rotation
+
+
+def enclosing_box(geoms: Geoms, members: np.ndarray) -> np.ndarray:
+    """(2, 3): the centre and the half-sizes of a box around geoms, along their body's axes."""
+    centres, halves = geoms.model.geom_pos[members], geoms.extent[members]
+    high, low = (centres + halves).max(0), (centres - halves).min(0)
+    return np.array([high + low, high - low]) / 2
+
+
+def boxes_overlap(turn: jax.Array, shift: jax.Array, boxes: Any, reach: Any) -> jax.Array:
+    """Whether two bodies' boxes, (2, 2, 3), may be within reach. It tries the first one's axes."""
+    offset = shift + turn @ boxes[1, 0] - boxes[0, 0]
+    return jnp.max(jnp.abs(offset) - jnp.abs(turn) @ boxes[1, 1] - boxes[0, 1]) < reach
 
 
 def _enclosing_sphere(geoms: Geoms, members: np.ndarray) -> np.ndarray:
@@ -69,6 +87,7 @@ def visit_near(
     timestep: float,
     visit: Callable[[jax.Array, Bodies, Bodies, jax.Array, Found], Found],
     found: Found,
+    asleep: jax.Array | None = None,
 ) -> Found:
     """Fold `visit(number, first body, second body, reach, found)` over the pairs within reach.
 
@@ -82,10 +101,11 @@ def visit_near(
     spheres = np.array(
         [[_enclosing_sphere(geoms, side) for side in members[a:b].T] for a, b in spans]
     )
+    hulls = np.array([[enclosing_box(geoms, side) for side in members[a:b].T] for a, b in spans])
     is_plane, are_solids = (pairs[0].test.field.name == name for name in ("plane", "solid"))
     table = np.column_stack(
         [
-            geoms.model.geom_pos[members].reshape(-1, 6),
+            np.stack([geoms.model.geom_pos[members], geoms.extent[members]], 2).reshape(-1, 12),
             geoms.rotation[members[:, 0], :, 2],
             _enclosing_rods(geoms)[members].reshape(-1, 8),
             geoms.bound[members[:, is_plane:]].sum(1),
@@ -93,8 +113,8 @@ def visit_near(
         ]
     )
 
-    def visit_bodies(found: Found, row: Any) -> tuple[Found, None]:
-        (first, second), span, sphere, margin = row
+    def visit_bodies(row: Any, found: Found) -> Found:
+        (first, second), span, sphere, hull, margin = row
         a, b = bodies.at(first), bodies.at(second)
         middles = [
             body.position + body.rotation @ centre
@@ -108,21 +128,20 @@ def visit_near(
         travel = 2 * timestep * speed
 
         def visit_geoms(found: Found) -> Found:
-            turn, shift = a.rotation.T @ b.rotation, (b.position - a.position) @ a.rotation
+            turn, shift = a.seeing(b)
 
             def visit_pair(number: jax.Array, found: Found) -> Found:
                 row = jax.lax.dynamic_index_in_dim(
                     jnp.asarray(table, float), number, 0, False, allow_negative_indices=False
                 )
-                centre_a, centre_b, normal, rod_a, rod_b, (radii, margin) = jnp.split(
-                    row, [3, 6, 9, 13, 17]
-                )
-                offset, reach = shift + turn @ centre_b - centre_a, margin + travel
-                near = (
-                    offset @ normal < radii + reach
-                    if is_plane
-                    else offset @ offset < (radii + reach) ** 2
-                )
+                boxes, normal, rod_a, rod_b, (radii, margin) = jnp.split(row, [12, 15, 19, 23])
+                boxes = boxes.reshape(2, 2, 3)
+                offset, reach = shift + turn @ boxes[1, 0] - boxes[0, 0], margin + travel
+                if is_plane:
+                    near = offset @ normal < radii + reach
+                else:
+                    near = offset @ offset < (radii + reach) ** 2
+                    near &= boxes_overlap(turn, shift, boxes, reach)
 
                 def look_closer(found: Found) -> Found:
                     apart = _rods_apart(offset, rod_a[:3], turn @ rod_b[:3])
@@ -131,16 +150,23 @@ def visit_near(
 
                 return when(near, look_closer, found)
 
-            return jax.lax.fori_loop(span[0], span[1], visit_pair, found)
+            near = is_plane or boxes_overlap(turn, shift, hull, margin + travel)
+            return when(near, functools.partial(jax.lax.fori_loop, *span, visit_pair), found)
 
         near = norm(middles[1] - middles[0]) < sphere[:, 3].sum() + margin + travel
-        return when(near, visit_geoms, found), None
+        return when(near, visit_geoms, found)
+
+    def visit_if_awake(found: Found, row: Any) -> tuple[Found, None]:
+        if asleep is None:
+            return visit_bodies(row, found), None
+        return when(~asleep[row[0]].any(), functools.partial(visit_bodies, row), found), None
 
     widest = np.maximum.reduceat(margins, starts)
     rows = (
         jnp.asarray(owners[starts]),
         spans,
         jnp.asarray(spheres, float),
+        jnp.asarray(hulls, float),
         jnp.asarray(widest, float),
     )
-    return jax.lax.scan(visit_bodies, found, rows)[0]
+    return jax.lax.scan(visit_if_awake, found, rows)[0]

@@ -19,7 +19,8 @@ from jaxrobot.physics.model import describe
 POINTS = 8  # the most that one test gives
 _UNBOUNDED = 1e6
 _CORNERS = np.argwhere(np.ones((2, 2, 2))) * 2 - 1
-_SUPPORTED = ("plane", "hfield", "sphere", "capsule", "cylinder", "box", "mesh")
+SOLIDS = ("sphere", "capsule", "cylinder", "box", "mesh")
+_SUPPORTED = ("plane", "hfield", *SOLIDS)
 
 
 class Kind(NamedTuple):
@@ -62,6 +63,11 @@ class Geoms:
         for geom, kind in self.kinds.items():
             self._fill(geom, kind.name, model.geom_size[geom])
         self.hulls = self._hulls([geom for geom, kind in self.kinds.items() if kind.name == "mesh"])
+        own = self.half + self.mesh_half + self.disc[:, None] * np.array([1, 1, 0])
+        turned = np.einsum("gij,gj->gi", np.abs(self.rotation), own) + self.rounding[:, None]
+        is_solid = [self.kinds.get(geom, Kind("")).name in SOLIDS for geom in range(model.ngeom)]
+        # Half of a box around each geom, along its body's axes.
+        self.extent = np.where(np.array(is_solid)[:, None], turned, self.bound[:, None])
 
     def _kind(self, geom: int) -> Kind:
         name = mujoco.mjtGeom(self.model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()

@@ -15,12 +15,11 @@ from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.fields import Distance
 from jaxrobot.geometry.separation import separate
 from jaxrobot.physics._mjx import geom_pairs
-from jaxrobot.physics.collision.geoms import POINTS, Geoms, Kind
+from jaxrobot.physics.collision.geoms import POINTS, SOLIDS, Geoms, Kind
 from jaxrobot.physics.model import describe, is_enabled, refuse
 
 MAX_PAIRS = 200_000
 _SOLID, _BOXES = Kind("solid"), Kind("boxes")
-_CONVEX_KINDS = ("sphere", "capsule", "cylinder", "box", "mesh")
 
 
 class Test(NamedTuple):
@@ -110,7 +109,7 @@ def _directions(
     geoms: Geoms, first: int, second: int
 ) -> Iterator[tuple[Test, tuple[int, int], int]]:
     names = [geoms.kinds[geom].name for geom in (first, second)]
-    has_mesh, are_solids = "mesh" in names, all(name in _CONVEX_KINDS for name in names)
+    has_mesh, are_solids = "mesh" in names, all(name in SOLIDS for name in names)
     if are_solids and (has_mesh or "sphere" not in names):
         yield (
             Test(_SOLID, _BOXES if names == ["box", "box"] else _SOLID, has_mesh),
@@ -123,7 +122,7 @@ def _directions(
         if not geoms.has_field(field):
             continue
         kind = geoms.kinds[field]
-        test = Test(_SOLID if kind.name in _CONVEX_KINDS else kind, geoms.kinds[source], has_mesh)
+        test = Test(_SOLID if kind.name in SOLIDS else kind, geoms.kinds[source], has_mesh)
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
         if kind.name == "hfield" and test.source.name not in ("sphere", "capsule"):
             yield test._replace(of_peaks=True), (field, source), 0

@@ -82,7 +82,7 @@ class Pool:
         owners = map(bodies.at, jnp.asarray(self.bodies)[pair])
         return self._run(test, pair, self._place(test, pair, *owners))
 
-    def find(self, bodies: Bodies, timestep: float) -> Slots:
+    def find(self, bodies: Bodies, timestep: float, asleep: jax.Array | None = None) -> Slots:
         """The contacts within reach. Only a fixed pool's are differentiable: see `measure`."""
         if self.is_fixed:
             found = [
@@ -109,6 +109,7 @@ class Pool:
                 timestep,
                 visit,
                 table,
+                asleep,
             )
         rows, count, overflowed = table
         return Slots(
@@ -210,7 +211,7 @@ class Collision:
         touching = touching_geoms(model)
         if not (len(touching) or shapes):
             return
-        geoms = Geoms(model, np.unique(touching[:, :2]), shapes)
+        self.geoms = geoms = Geoms(model, np.unique(touching[:, :2]), shapes)
         grouped = collections.defaultdict(list)
         for pair in list_pairs(geoms, touching):
             on_ground = pair.test.field.name in ("plane", "hfield")

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.geometry import frame_from_normal
-from jaxrobot.physics.collision import POINTS, Pool, Slots, mixed_friction
+from jaxrobot.physics.collision import POINTS, Bodies, Pool, Slots, mixed_friction
 from jaxrobot.physics.constraints.source import (
     RECOVERY_SPEED,
     Located,
@@ -40,6 +40,12 @@ class Motion(NamedTuple):
     swerve: jax.Array  # (n,): a bound on that acceleration
 
 
+def expected_bodies(dynamics: Dynamics, scene: Scene) -> Bodies:
+    """With Jacobi's estimate of the velocities that the smooth forces would give in this step."""
+    qvel = scene.data.qvel + scene.impulse / jnp.diag(scene.inertia)
+    return dynamics.bodies(scene.data.replace(cvel=(dynamics.moved_by * qvel) @ scene.data.cdof))
+
+
 class ContactSource(Source):
     def __init__(self, dynamics: Dynamics, pool: Pool, stiffness: float) -> None:
         self._compliance = 1 / (stiffness * dynamics.timestep**2)
@@ -66,12 +72,13 @@ class ContactSource(Source):
         return Memory(impulse, jnp.zeros(self.pool.size), jnp.zeros(()))
 
     def locate(self, scene: Scene, solved: Memory | None = None) -> Located:
-        bodies = self._dynamics.bodies(scene.data)
-        if self.pool.is_tight:  # no margin covers what a force adds in this step
-            moved = self._dynamics.moved_by * (scene.data.qvel + scene.impulse / jnp.diag(scene.inertia))
-            bodies = self._dynamics.bodies(scene.data.replace(cvel=moved @ scene.data.cdof))
+        bodies = (
+            expected_bodies(self._dynamics, scene)
+            if self.pool.is_tight
+            else self._dynamics.bodies(scene.data)
+        )
         if solved is None or solved.key is None or solved.used is None:
-            slots = self.pool.find(bodies, scene.timestep)
+            slots = self.pool.find(bodies, scene.timestep, scene.asleep)
         else:
             slots = self.pool.measure(
                 bodies, solved.key.astype(jnp.int32), solved.used.astype(jnp.int32)
@@ -153,7 +160,7 @@ class ContactSource(Source):
 
         return sweep(located.used, in_frame, located.items)[0]
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Memory:
         def in_world(inputs: Any, _: None) -> tuple[Any, None]:
             return (self._to_world(*inputs), inputs[1].key.astype(float)), None
 

@@ -150,12 +150,26 @@ class GroupedContacts(ContactSource):
 
         return sweep(located.used, in_frame, located.items[0])[0]
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Memory:
         def append(inputs: Any, kept: Any) -> Any:
             (worlds, keys, used), world = kept, self._to_world(*inputs)[0]
             key = inputs[1].key[0].astype(float)
             return None, (put(worlds, used, world), put(keys, used, key), used + 1)
 
+        def keep_if_asleep(slot: jax.Array, kept: Any) -> Any:
+            (worlds, keys, used), key = kept, at(old.key, slot)
+            assert scene.asleep is not None
+            sleeps = scene.asleep[at(self.pool.bodies, key.astype(jnp.int32) // POINTS)].any()
+            worlds = worlds.at[used].set(at(old.impulse, slot), mode="drop")
+            return (
+                worlds,
+                keys.at[used].set(key, mode="drop"),
+                jnp.minimum(used + sleeps, len(keys)),
+            )
+
         blank = *self.blank()[:2], jnp.int32(0)
-        worlds, keys, used = sweep(located.used, append, (impulse, located.items[0]), blank)[1]
+        kept = sweep(located.used, append, (impulse, located.items[0]), blank)[1]
+        if scene.asleep is not None:
+            kept = jax.lax.fori_loop(jnp.int32(0), old.used.astype(jnp.int32), keep_if_asleep, kept)
+        worlds, keys, used = kept
         return Memory(worlds, keys, used.astype(float))

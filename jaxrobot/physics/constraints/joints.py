@@ -138,5 +138,5 @@ class JointSource(Source):
     def recall(self, scene: Scene, memory: jax.Array, located: Located) -> jax.Array:
         return memory[self._used(scene)]
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> jax.Array:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> jax.Array:
         return self.blank().at[self._used(scene)].set(impulse)

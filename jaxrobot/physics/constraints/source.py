@@ -35,6 +35,7 @@ class Scene(NamedTuple):
     timestep: float
     relaxation: Relaxation
     mocap_speed: jax.Array  # of the fastest mocap body, since the last step
+    asleep: jax.Array | None = None  # for each body
 
     @property
     def precision(self) -> float:
@@ -105,5 +106,5 @@ class Source:
     def recall(self, scene: Scene, memory: Any, located: Located) -> jax.Array:
         return memory
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Any:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Any:
         return impulse
