@@ -69,9 +69,7 @@ def test_replay_films_the_episode_that_was_evaluated(trained, tmp_path):
         cwd=tmp_path,
     )
     errors = pyarrow.parquet.read_table(trained / "episodes.parquet")["tracking_error"]
-    assert summary(tmp_path / "film")["tracking_error"] == pytest.approx(
-        errors[7].as_py(), abs=2e-4
-    )
+    assert summary(tmp_path / "film")["tracking_error"] == errors[7].as_py()
     frames = np.array(imageio.mimread(tmp_path / "film/episode.mp4"), float)
     assert frames.shape == (200, 90, 160, 3)
     is_orange = frames[..., 0] - frames[..., 2] > 60
@@ -144,6 +142,16 @@ def test_eval_of_a_users_policy(tmp_path):
         ("eval absent", "absent is not a run folder"),
         ("eval full", "has no checkpoint"),
         ("eval trot --policy absent:policy", "No module named 'absent'"),
+        ("eval one_leg --policy v4", "Choose from: v3, v2, stock"),
+        ("eval one_leg --randomness high", "Choose from: low, medium"),
+        ("eval one_leg --engine mjx", "Choose from: hard, mujoco"),
+        ("eval one_leg --max-steps 0", "max_steps is 0"),
+        ("eval one_leg --without seat_test", "only --policy v2"),
+        ("eval one_leg --policy v2 --without luck", "Unknown mechanism 'luck'"),
+        ("eval trot --policy v2", "not one for the task 'trot'"),
+        ("train one_leg", "no gradient for bptt"),
+        ("compare full", "Give two run folders"),
+        ("compare full full", "is not finished"),
         ("eval trot --policy math:pi", "must be an object with init"),
     ],
 )

@@ -4,8 +4,12 @@ import pytest
 import scipy.stats
 
 import jaxrobot as jr
-from jaxrobot.evaluation import record
+from jaxrobot.evaluation import compare, evaluate_each, record
+from jaxrobot.evaluation.journal import Journal
 from jaxrobot.evaluation.statistics import wilson_interval
+from jaxrobot.policies.evidence import Log
+from jaxrobot.runs import RunFolder, read_table
+from jaxrobot.trees import Label
 from tests.evaluation.toys import Proportional, Reach
 
 
@@ -25,9 +29,8 @@ def test_an_episode_depends_only_on_the_seed_and_its_index():
     )
     np.testing.assert_array_equal(few["return"], many["return"][:3])
     assert not np.isin(other["return"], many["return"]).any()
-    assert record(env, policy, 0.5, 10, episode=300, seed=7).reward.sum() == pytest.approx(
-        many["return"][300]
-    )
+    distances = record(env, policy, 0.5, 10, episode=300, seed=7).metrics["distance"]
+    assert (len(distances), distances[-1]) == (10, many["distance"][300])
 
 
 def test_new_params_do_not_recompile():
@@ -100,3 +103,73 @@ def test_a_changed_policy_object_is_not_mistaken_for_its_old_self():
         policy.gains["p"][0] = gain
         rates.append(jr.evaluate(env, policy, episodes=100).success_rate)
     assert rates[0] < 0.3 < rates[1] == 1
+
+
+class Arriving(Reach):
+    """Its episodes end at many different steps."""
+
+    def step(self, state, action):
+        state = super().step(state, action)
+        return state.replace(terminated=state.success, truncated=state.world[1] >= 40)
+
+
+class Logging(Proportional):
+    def init(self, key):
+        return Log.empty({"x": 0.0, "side": Label(0, ("left", "right"))})
+
+    def act(self, gain, log, obs):
+        side = Label(jnp.int32(obs[0] > 0), ("left", "right"))
+        return log.append({"x": obs[0], "side": side}), -gain * obs, {}
+
+    def evidence(self, log):
+        return {"places": log}
+
+
+def test_every_row_of_evidence_reaches_its_episode_while_lanes_are_refilled():
+    result = jr.evaluate(Arriving(), Logging(), 0.25, 700, evidence=True)
+    rows, steps = result.evidence["places"], result.table["steps"]
+    assert len(set(steps)) > 30
+    np.testing.assert_array_equal(rows["episode"], np.repeat(np.arange(700), steps))
+    is_next = np.diff(rows["episode"]) == 0
+    np.testing.assert_allclose((rows["x"][1:] / rows["x"][:-1])[is_next], 0.95, rtol=1e-5)
+    np.testing.assert_array_equal(rows["side"], np.where(rows["x"] > 0, "right", "left"))
+
+
+def test_an_interrupted_evaluation_keeps_its_episodes_and_resumes(tmp_path):
+    def interrupt(done):
+        if done > 300:
+            raise KeyboardInterrupt
+
+    given, folder, counts = (Arriving(), Logging(), 0.25, 700), RunFolder(tmp_path), []
+    with pytest.raises(KeyboardInterrupt):
+        jr.evaluate(*given, progress=interrupt, journal=Journal(folder))
+    resumed = jr.evaluate(*given, progress=counts.append, journal=(journal := Journal(folder)))
+    whole = jr.evaluate(*given, evidence=True)
+    assert 300 < counts[0] < counts[-1] == 700
+    for name, column in whole.table.items():
+        np.testing.assert_array_equal(resumed.table[name], column)
+    journal.gather("places")
+    saved = read_table(tmp_path / "places.parquet")
+    order = np.argsort(saved["episode"], kind="stable")
+    for name, column in whole.evidence["places"].items():
+        np.testing.assert_array_equal(saved[name][order], column)
+
+
+def test_several_parameters_in_one_batch_give_what_each_gives_alone():
+    env, policy, gains = Arriving(), Logging(), [0.1, 0.25, 2.0]
+    for gain, result in zip(gains, evaluate_each(env, policy, gains, 150), strict=True):
+        alone = jr.evaluate(env, policy, gain, 150)
+        np.testing.assert_array_equal(result.table["steps"], alone.table["steps"])
+
+
+def test_the_paired_test_against_scipy_and_its_interval_by_simulation():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(300):
+        cells = rng.choice(4, 80, p=[0.2, 0.05, 0.15, 0.6])
+        paired = compare(cells >= 2, cells % 2 == 1)
+        assert (paired.wins, paired.losses) == ((cells == 2).sum(), (cells == 1).sum())
+        expected = scipy.stats.binomtest(paired.wins, paired.wins + paired.losses).pvalue
+        assert paired.p_value == pytest.approx(expected)
+        covered.append(paired.interval[0] < 0.1 < paired.interval[1])
+    assert 0.92 < np.mean(covered) < 0.99
+    assert compare([True], [True]).p_value == 1

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import mujoco
 import numpy as np
 
-from jaxrobot.geometry import Shape, boxes, fields, separation
+from jaxrobot.geometry import Shape, boxes, fields, norm, separation
 from jaxrobot.geometry.convex import Convex
 from jaxrobot.geometry.manifold import Points
 from jaxrobot.physics.collision.broad_phase import Bodies, visit_near, when
@@ -137,8 +137,9 @@ class Pool:
             limit = reach - jnp.asarray(self._skins, float)[pair]
             if self.is_tight:
                 closing = a.velocity_at(points.position) - b.velocity_at(points.position)
-                travel = 2 * timestep * jnp.maximum(jnp.sum(closing * points.normal, 1), 0)
-                limit = jnp.asarray(self.margins, float)[pair] + travel
+                # Another contact can turn a part of the sliding towards this one.
+                speed = 2 * jnp.maximum(jnp.sum(closing * points.normal, 1), 0) + norm(closing) / 4
+                limit = jnp.asarray(self.margins, float)[pair] + timestep * speed
             near = points.valid & (points.gap < limit)
 
             def add_each(table: Any) -> Any:

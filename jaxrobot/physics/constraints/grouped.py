@@ -13,13 +13,15 @@ import mujoco
 import numpy as np
 
 from jaxrobot.physics.collision import POINTS, Pool, Slots
+from jaxrobot.physics.collision.broad_phase import when
 from jaxrobot.physics.constraints.contacts import ContactSource, Memory, Motion
 from jaxrobot.physics.constraints.source import Located, Scene
 from jaxrobot.physics.dynamics import Dynamics
-from jaxrobot.solvers.blocks import SIZE, Blocks, at, put
+from jaxrobot.solvers.blocks import SIZE, Blocks, at, each, put
 from jaxrobot.solvers.rows import Groups, Rows, Span, sweep, unfilled
 
-_MAX_ROOM = 2500  # slots, beyond which the groups are packed
+_KEYS_AT_ONCE, _NOWHERE = 16, 2**30
+_MAX_ROOM = 3000  # slots, beyond which the groups are packed
 
 
 def loose_blocks(model: mujoco.MjModel, coupled: np.ndarray) -> Blocks:
@@ -140,36 +142,42 @@ class GroupedContacts(ContactSource):
         )
 
     def recall(self, scene: Scene, memory: Any, located: Located) -> jax.Array:
-        numbers = np.arange(self.pool.size, dtype=np.int32)
-        keys = jnp.where(numbers < memory.used, memory.key, -1)
+        used, numbers = memory.used.astype(jnp.int32), np.arange(_KEYS_AT_ONCE, dtype=np.int32)
+        keys = jnp.pad(memory.key, (0, -self.pool.size % _KEYS_AT_ONCE)).reshape(-1, _KEYS_AT_ONCE)
 
         def in_frame(items: Slots, _: None) -> tuple[jax.Array, None]:
-            slot = jnp.where(keys == items.key[0], numbers, -1).max()
-            world = jnp.where(slot < 0, 0, at(memory.impulse, jnp.maximum(slot, 0)))
+            def search(row: jax.Array, slot: jax.Array) -> jax.Array:
+                found = jnp.where(at(keys, row) == items.key[0], numbers, _NOWHERE).min()
+                return jnp.minimum(slot, row * _KEYS_AT_ONCE + found)
+
+            rows = jax.lax.div(used + _KEYS_AT_ONCE - 1, jnp.int32(_KEYS_AT_ONCE))
+            slot = jax.lax.fori_loop(jnp.int32(0), rows, search, jnp.int32(_NOWHERE))
+            world = jnp.where(slot < used, at(memory.impulse, slot), 0)
             return self._to_local(world[None], items), None
 
         return sweep(located.used, in_frame, located.items[0])[0]
 
     def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Memory:
-        def append(inputs: Any, kept: Any) -> Any:
-            (worlds, keys, used), world = kept, self._to_world(*inputs)[0]
-            key = inputs[1].key[0].astype(float)
-            return None, (put(worlds, used, world), put(keys, used, key), used + 1)
+        def add(kept: Any, world: jax.Array, key: jax.Array) -> Any:
+            worlds, keys, used = kept
+            return put(worlds, used, world), put(keys, used, key.astype(float)), used + 1
 
-        def keep_if_asleep(slot: jax.Array, kept: Any) -> Any:
-            (worlds, keys, used), key = kept, at(old.key, slot)
-            assert scene.asleep is not None
-            sleeps = scene.asleep[at(self.pool.bodies, key.astype(jnp.int32) // POINTS)].any()
-            worlds = worlds.at[used].set(at(old.impulse, slot), mode="drop")
-            return (
-                worlds,
-                keys.at[used].set(key, mode="drop"),
-                jnp.minimum(used + sleeps, len(keys)),
+        def append(inputs: Any, kept: Any) -> Any:
+            return None, add(kept, self._to_world(*inputs)[0], inputs[1].key[0])
+
+        def sleeps(slot: jax.Array) -> jax.Array:
+            bodies = at(self.pool.bodies, at(old.key, slot).astype(jnp.int32) // POINTS)
+            return jnp.asarray(scene.asleep)[bodies].any()
+
+        def keep(slot: jax.Array, kept: Any) -> Any:
+            has_room = kept[2] < self.pool.size
+            return when(
+                has_room, lambda kept: add(kept, at(old.impulse, slot), at(old.key, slot)), kept
             )
 
         blank = *self.blank()[:2], jnp.int32(0)
         kept = sweep(located.used, append, (impulse, located.items[0]), blank)[1]
         if scene.asleep is not None:
-            kept = jax.lax.fori_loop(jnp.int32(0), old.used.astype(jnp.int32), keep_if_asleep, kept)
+            kept = each(0, old.used, sleeps, keep, kept)
         worlds, keys, used = kept
         return Memory(worlds, keys, used.astype(float))

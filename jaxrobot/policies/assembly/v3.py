@@ -35,22 +35,21 @@ _LAG = 2 / np.sqrt(interface.CONTROLLER.kp)  # s: a delta of v·lag moves the to
 
 
 class Params(NamedTuple):
-    """In metres, radians and seconds."""
+    """In metres, radians and seconds, as benchmarks/assembly_search.py found them."""
 
-    gain: float = 7.0  # of the servo's speed to its error
-    turn_gain: float = 6.0
-    speed: float = 0.4
-    turn_speed: float = 2.0
-    grasp_angle: float = 50 * _DEGREE  # between the hand and the leg
-    grasp_shift: float = 8 * MM  # along the leg, away from the screw
-    flip: float = 1.0
-    detour: float = 0.6
-    entry_yaw: float = 35 * _DEGREE  # from home
-    entry_speed: float = 0.06
-    regrasp_shift: float = 10 * MM
-    press: float = 0.04  # the speed asked for against the thread, which sets the force
-    twist_speed: float = 2.2
-    wrist_range: float = 2.6
+    gain: float = 8.44  # of the servo's speed to its error
+    turn_gain: float = 7.85
+    speed: float = 0.512
+    turn_speed: float = 2.17
+    grasp_angle: float = 0.772  # between the hand and the leg
+    grasp_shift: float = 0.00887  # along the leg, away from the screw
+    entry_yaw: float = 0.502  # from home
+    entry_speed: float = 0.0781
+    detour: float = 0.575  # how far back the hand points on its way to upright
+    regrasp_shift: float = 0.0095
+    press: float = 0.0195  # the speed asked for against the thread, which sets the force
+    twist_speed: float = 2.51
+    wrist_range: float = 2.76
 
 
 class Command(NamedTuple):
@@ -115,16 +114,14 @@ def _reach(
     return State(name, act, exits, lambda c: Data(c.view.tool))
 
 
-def _frame(position: jax.Array, across: jax.Array, forward: jax.Array) -> Transform:
-    return Transform(position, jnp.column_stack([jnp.cross(across, forward), across, forward]))
-
-
 def _side_grasp(c: Context, back: float = 0.0) -> Transform:
     view, p = c.view, c.view.params
     along = normalise(at_height(view.tip.rotation[:, 2], 0))
     forward = -along * jnp.cos(p.grasp_angle) - Z * jnp.sin(p.grasp_angle)
     position = view.leg.position + p.grasp_shift * along + (4 * MM + back) * Z
-    return _frame(position, jnp.cross(along, Z) * jnp.where(p.flip > 0.5, -1, 1), forward)
+    # Of the hand's two ways round, this one leaves the wrist in the middle of its range at entry.
+    across = jnp.cross(Z, along)
+    return Transform(position, jnp.column_stack([jnp.cross(across, forward), across, forward]))
 
 
 def _entry(c: Context, depth: Any) -> Transform:
