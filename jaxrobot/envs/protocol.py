@@ -35,7 +35,9 @@ class Env(Protocol):
     """An environment may also have these, which are looked up by name:
 
     - `for_training()`, which gives the variant to train on;
-    - `illustrate(states)`, which gives report sections for one recorded episode.
+    - `illustrate(states)`, which gives report sections for one recorded episode;
+    - `outcome(state)`, which gives scalars or `Label`s by name, as columns of the episodes' table;
+    - `effort(state)`, a number by which an evaluation puts episodes of like cost side by side.
     """
 
     @property

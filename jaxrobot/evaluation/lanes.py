@@ -140,6 +140,7 @@ class Lanes:
         has_arms: bool = False,
     ) -> None:
         self._programs = kept_for(_Programs, env, policy, has_arms)
+        self.has_effort = hasattr(env, "effort")
         self._params, self._key = jax.device_put(params), rollout.seed_key(seed)
         self._max_steps, nothing = np.int32(max_steps), np.zeros(0, np.int32)
         self.progress = self._fresh(nothing, nothing)

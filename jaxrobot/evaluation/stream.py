@@ -11,7 +11,7 @@ from jaxrobot.evaluation.lanes import ENDINGS, Lanes, width
 from jaxrobot.policies.evidence import BURST, Log, as_columns
 
 Columns = dict[str, np.ndarray]
-_LONGEST_RUN = 256  # steps, between looks at the lanes
+_SORTED_RUN, _LONGEST_RUN = 6, 256  # steps, between looks at the lanes
 
 
 class Finished(NamedTuple):
@@ -51,6 +51,8 @@ def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
         name: _new_rows(name, log, seen[name], active) for name, log in lanes.report.logs.items()
     }
 
+    steps = _SORTED_RUN if lanes.has_effort else BURST if seen else _LONGEST_RUN
+
     def named(jobs: np.ndarray, values: dict[str, Any]) -> Columns:
         return {"episode": jobs // arms, "arm": jobs % arms, **as_columns(values)}
 
@@ -63,7 +65,7 @@ def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
             return
         seen = {name: np.pad(count[kept], (0, len(new))) for name, count in seen.items()}
         lanes.arrange(kept, new // arms, new % arms)
-        report = lanes.run(BURST if seen else _LONGEST_RUN, len(active) * 7 // 8)
+        report = lanes.run(steps, len(active) * 7 // 8)
         ended, evidence = np.flatnonzero(~report.running[: len(active)]), {}
         for name, log in report.logs.items():
             rows = join([pending[name], _new_rows(name, log, seen[name], active)])

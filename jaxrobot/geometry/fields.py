@@ -24,12 +24,14 @@ class Shape:
         points: (n, 3) feature points, which are tested against other geoms. Without them, only
             the other geoms' points are tested against `distance`.
         radius: makes each feature point a sphere.
+        half: the half-sizes of a box about the origin that holds it, if that is tighter.
     """
 
     distance: Callable[[jax.Array], jax.Array] | None
     bound: float
     points: ArrayLike | None = None
     radius: float = 0.0
+    half: ArrayLike | None = None
 
     def field(self, point: jax.Array) -> Distance:
         assert self.distance is not None

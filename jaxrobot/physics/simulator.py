@@ -286,6 +286,13 @@ class Simulator:
         """The contacts that are near now, with the impulses of the step that led here."""
         return self._query(queries.contacts, self._hard)(self._checked(state), self._inputs())
 
+    def searched_contacts(self, state: State) -> jax.Array:
+        """How many the latest step kept, which its cost follows. Other engines give zero."""
+        memories = (
+            self._engine.unpack(state).memories if isinstance(self._engine, HardEngine) else []
+        )
+        return jnp.array([m.used for m in memories if getattr(m, "used", None) is not None]).sum()
+
     def contact_problem(self, state: State, ctrl: ArrayLike | None = None) -> tuple[jax.Array, ...]:
         """A, b and μ for `solve_contact`: the next step's contacts, without other constraints."""
         pools = [source.pool for source in self._hard.contacts]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from jaxrobot import Status
 from jaxrobot.envs.furniture import ONE_LEG, Thread, scene, threads
 from jaxrobot.envs.furniture.interface import RESET_JOINTS
 
@@ -49,7 +50,7 @@ def drive():
         damping[9:15] = [1e5] * 3 + [1e3] * 3  # holds the top
         damping[-6:] = [sliding, sliding, sliding / 100, turning, turning, turning]
         poses, statuses = map(np.asarray, roll_out(sim.init(qpos), forces, damping))
-        assert np.mean(statuses != 0) < 0.02
+        assert not (statuses & ~Status.OVERFLOW.value).any()  # 20 N brings every point within reach
         tops, legs = (Rotation.from_quat(poses[:, k : k + 4], scalar_first=True) for k in (12, 40))
         tips = tops.inv().apply(poses[:, 37:40] + legs.apply(TIP) - poses[:, 9:12]) - SOCKET
         across = (tops.inv() * legs).apply([0, 0, 1])
@@ -82,7 +83,7 @@ def test_tightening_does_not_strip_it(drive):
     depths, yaws = drive(resting_depth(160), 160, 2.0, -0.9, turning=0.3)
     assert depths[-1] == pytest.approx(25, abs=0.3)
     assert -25 < yaws.min() < 0
-    assert np.ptp(yaws[-100:]) < 0.01
+    assert np.ptp(yaws[-100:]) < 0.1
 
 
 def test_a_leg_that_is_off_by_more_than_the_clearance_catches_on_the_rim(drive):

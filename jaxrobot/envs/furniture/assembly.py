@@ -152,6 +152,9 @@ class Assembly:
         causes = jnp.array([jnp.array(list(holds.values())).argmax() for holds in each])
         return {"cause": Label(causes[state.world.assembled.argmin()], tuple(each[0]))}
 
+    def effort(self, state: EnvState) -> jax.Array:
+        return self.sim.searched_contacts(state.world.physics)
+
     def recipe(self, algorithm: str) -> dict[str, Any]:
         if algorithm != "ppo":
             raise InputError(f"An assembly's reward has no gradient for {algorithm}. Use ppo.")

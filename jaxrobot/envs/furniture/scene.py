@@ -17,7 +17,7 @@ from jaxrobot.physics import Simulator
 TIMESTEP = 1 / 240
 _MARGIN = 0.0001  # a wider one would make a contact of every point of a thread
 _STIFFNESS = 1e5  # N/m: the grip sinks in by 0.03 mm
-_SLOTS = 128
+_SLOTS = 96
 _QUICKEST, _FIRM = [2 * TIMESTEP, 1], [0.999, 0.999, 0.001, 0.5, 2]
 # PhysX averages the two frictions. Here the surface of higher priority has that average.
 _PART, _TABLE, _ROUGH = (0.15, 0), (0.125, 1), (0.575, 2)

@@ -80,7 +80,8 @@ def _spheres(role: str, points: np.ndarray, radius: float) -> Piece:
 
 def _wire(role: str, thread: Thread, radius: float, start: float) -> list[Piece]:
     bound = np.hypot(radius, thread.pitch / 2) + thread.wire
-    turn = Shape(functools.partial(turn_distance, thread, radius), bound)
+    half = np.array([radius, radius, thread.pitch / 2]) + thread.wire
+    turn = Shape(functools.partial(turn_distance, thread, radius), bound, half=half)
     return [_shaped(role, start + thread.pitch * (n + 0.5), turn) for n in range(thread.turns)]
 
 

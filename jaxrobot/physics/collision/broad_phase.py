@@ -105,7 +105,16 @@ def visit_near(
     is_plane, are_solids = (pairs[0].test.field.name == name for name in ("plane", "solid"))
     table = np.column_stack(
         [
-            np.stack([geoms.model.geom_pos[members], geoms.extent[members]], 2).reshape(-1, 12),
+            [
+                np.ravel(
+                    [
+                        geoms.box(p.geoms[0]),
+                        geoms.box(p.geoms[1], None if p.test.of_peaks else p.part),
+                    ]
+                )
+                for p in pairs
+            ],
+            geoms.model.geom_pos[members[:, 1]],
             geoms.rotation[members[:, 0], :, 2],
             _enclosing_rods(geoms)[members].reshape(-1, 8),
             geoms.bound[members[:, is_plane:]].sum(1),
@@ -134,9 +143,11 @@ def visit_near(
                 row = jax.lax.dynamic_index_in_dim(
                     jnp.asarray(table, float), number, 0, False, allow_negative_indices=False
                 )
-                boxes, normal, rod_a, rod_b, (radii, margin) = jnp.split(row, [12, 15, 19, 23])
+                boxes, centre, normal, rod_a, rod_b, (radii, margin) = jnp.split(
+                    row, [12, 15, 18, 22, 26]
+                )
                 boxes = boxes.reshape(2, 2, 3)
-                offset, reach = shift + turn @ boxes[1, 0] - boxes[0, 0], margin + travel
+                offset, reach = shift + turn @ centre - boxes[0, 0], margin + travel
                 if is_plane:
                     near = offset @ normal < radii + reach
                 else:

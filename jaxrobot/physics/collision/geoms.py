@@ -64,10 +64,16 @@ class Geoms:
             self._fill(geom, kind.name, model.geom_size[geom])
         self.hulls = self._hulls([geom for geom, kind in self.kinds.items() if kind.name == "mesh"])
         own = self.half + self.mesh_half + self.disc[:, None] * np.array([1, 1, 0])
-        turned = np.einsum("gij,gj->gi", np.abs(self.rotation), own) + self.rounding[:, None]
-        is_solid = [self.kinds.get(geom, Kind("")).name in SOLIDS for geom in range(model.ngeom)]
+        is_boxed = np.array(
+            [self.kinds.get(geom, Kind("")).name in SOLIDS for geom in range(model.ngeom)]
+        )
+        own[is_boxed] += self.rounding[is_boxed, None]
+        for geom, shape in self.shapes.items():
+            if shape.half is not None:
+                own[geom], is_boxed[geom] = shape.half, True
+        turned = np.einsum("gij,gj->gi", np.abs(self.rotation), own)
         # Half of a box around each geom, along its body's axes.
-        self.extent = np.where(np.array(is_solid)[:, None], turned, self.bound[:, None])
+        self.extent = np.minimum(np.where(is_boxed[:, None], turned, np.inf), self.bound[:, None])
 
     def _kind(self, geom: int) -> Kind:
         name = mujoco.mjtGeom(self.model.geom_type[geom]).name.removeprefix("mjGEOM_").lower()
@@ -119,6 +125,15 @@ class Geoms:
         return Convex(
             position + rotation @ offset, rotation @ turn, half, disc, rounding, ranges, hulls
         )
+
+    def box(self, geom: int, part: int | None = None) -> np.ndarray:
+        """(2, 3): the centre and half-sizes of a box around a geom, or around one test's points."""
+        centre, shape = self.model.geom_pos[geom], self.shapes.get(geom)
+        if part is None or shape is None:
+            return np.array([centre, self.extent[geom]])
+        points = np.asarray(shape.points)[POINTS * part :][:POINTS] @ self.rotation[geom].T
+        high, low = points.max(0) + shape.radius, points.min(0) - shape.radius
+        return np.array([centre + (high + low) / 2, (high - low) / 2])
 
     def has_field(self, geom: int) -> bool:
         return geom not in self.shapes or self.shapes[geom].distance is not None

@@ -124,7 +124,8 @@ def _directions(
         kind = geoms.kinds[field]
         test = Test(_SOLID if kind.name in SOLIDS else kind, geoms.kinds[source], has_mesh)
         yield from ((test, (field, source), part) for part in range(geoms.parts(source)))
-        if kind.name == "hfield" and test.source.name not in ("sphere", "capsule"):
+        has_sides = geoms.has_field(source) and test.source.name not in ("sphere", "capsule")
+        if kind.name == "hfield" and has_sides:
             yield test._replace(of_peaks=True), (field, source), 0
 
 

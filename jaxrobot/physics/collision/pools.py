@@ -97,7 +97,7 @@ class Pool:
                 jnp.asarray(self.keys), jnp.where(valid, gap, fields.FAR), position, normal, None
             )
         bodies = jax.lax.stop_gradient(bodies)
-        table = jnp.zeros((self.size, 8)), jnp.int32(0), jnp.array(False)
+        table = jnp.zeros((self.size, 8 + self.is_tight)), jnp.int32(0), jnp.array(False)
         for test, run in self._runs.items():
             visit = functools.partial(self._visit, test, int(run[0]), timestep)
             pairs = self._pairs[run[0] : run[-1] + 1]
@@ -113,7 +113,7 @@ class Pool:
             )
         rows, count, overflowed = table
         return Slots(
-            rows[:, 0].astype(jnp.int32), rows[:, 1], rows[:, 2:5], rows[:, 5:], count, overflowed
+            rows[:, 0].astype(jnp.int32), rows[:, 7], rows[:, 1:4], rows[:, 4:7], count, overflowed
         )
 
     def _visit(
@@ -133,13 +133,16 @@ class Pool:
         def collect(table: Any) -> Any:
             points = self._run(test, pair, solids)
             keys = POINTS * pair + jnp.arange(len(points.gap))
-            rows = jnp.column_stack([keys, points.gap, points.position, points.normal])
+            columns = [keys, points.position, points.normal, points.gap]
             limit = reach - jnp.asarray(self._skins, float)[pair]
             if self.is_tight:
                 closing = a.velocity_at(points.position) - b.velocity_at(points.position)
+                approach = timestep * jnp.sum(closing * points.normal, 1)
                 # Another contact can turn a part of the sliding towards this one.
-                speed = 2 * jnp.maximum(jnp.sum(closing * points.normal, 1), 0) + norm(closing) / 4
-                limit = jnp.asarray(self.margins, float)[pair] + timestep * speed
+                limit = 2 * jnp.maximum(approach, 0) + timestep * norm(closing) / 4
+                limit += jnp.asarray(self.margins, float)[pair]
+                columns.append(points.gap - jnp.clip(approach, 0, 0.9 * points.gap))
+            rows = jnp.column_stack(columns)
             near = points.valid & (points.gap < limit)
 
             def add_each(table: Any) -> Any:
@@ -186,17 +189,17 @@ class Pool:
 
 
 def _add(row: jax.Array, table: Any) -> Any:
-    """Append a contact. In a full table it replaces the furthest one, if it is nearer."""
+    """Append a contact. In a full table it replaces the furthest by the last column, if any is."""
     rows, count, overflowed = table
     full = count == len(rows)
 
     def furthest() -> jax.Array:
         def further(slot: jax.Array, worst: Any) -> Any:
-            return jnp.maximum(rows[slot, 1], worst[0]), jnp.where(
-                rows[slot, 1] > worst[0], slot, worst[1]
+            return jnp.maximum(rows[slot, -1], worst[0]), jnp.where(
+                rows[slot, -1] > worst[0], slot, worst[1]
             )
 
-        return jax.lax.fori_loop(jnp.int32(0), len(rows), further, (row[1], count))[1]
+        return jax.lax.fori_loop(jnp.int32(0), len(rows), further, (row[-1], count))[1]
 
     slot = jax.lax.cond(full, furthest, lambda: count)
     return rows.at[slot].set(row, mode="drop"), count + ~full, overflowed | full
