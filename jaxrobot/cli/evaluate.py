@@ -100,9 +100,7 @@ def _describe(groups: list[dict[str, Any]]) -> str:
 
 
 def resume(config: Config, out: pathlib.Path) -> None:
-    if (out / "report.html").exists():
-        print(f"The run in {out} is already finished.")
-    else:
+    if not output.is_finished(out):
         run(config, out, is_resumed=True)
 
 

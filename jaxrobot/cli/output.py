@@ -1,6 +1,7 @@
 """What the commands share: progress bars, and the files and lines of an evaluation."""
 
 import contextlib
+import pathlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -82,6 +83,13 @@ def describe(result: Evaluation) -> str:
     if result.actions_per_second > 0:
         speed += f" Actions per second: {result.actions_per_second:,.0f}."
     return "\n".join(filter(None, [f"Success: {success}.", metrics, speed.strip()]))
+
+
+def is_finished(run: pathlib.Path) -> bool:
+    """Whether `--resume` has nothing to do, which it then says."""
+    if has_report := (run / "report.html").exists():
+        print(f"The run in {run} is already finished.")
+    return has_report
 
 
 def compared(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
     early = argparse.ArgumentParser(f"jaxrobot {command}", add_help=False, allow_abbrev=False)
     early.add_argument("--config", type=pathlib.Path)
     early.add_argument("--out", type=pathlib.Path)
-    if hasattr(module, "resume"):
+    if any(hasattr(each, "resume") for each in (module, *getattr(module, "STUDIES", {}).values())):
         early.add_argument("--resume", nargs="?", const="")
     flags, arguments = early.parse_known_args(arguments)
     file, folder, act = flags.config, flags.out, "run"
@@ -71,6 +71,8 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         file = file or next(folder.glob("config.toml"), None)
     if hasattr(module, "STUDIES"):
         module = _study(module.STUDIES, arguments, file)
+    if not hasattr(module, act):
+        raise InputError(f"This kind of {command} cannot be resumed.")
     read = getattr(module, "read", lambda file: read_config(file, module.Config))
     defaults = read(file) if file else module.Config()
 

@@ -65,6 +65,11 @@ def _worth(rows: list[dict[str, Any]]) -> Section:
     )
 
 
+def resume(config: Config, out: pathlib.Path) -> None:
+    if not output.is_finished(out):
+        run(config, out, is_resumed=True)
+
+
 def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> None:
     env = make("one_leg", randomness=config.randomness, max_steps=config.max_steps)
     arms = {"nothing": (), **{name: (name,) for name in config.mechanisms}}
