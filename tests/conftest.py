@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import pathlib
@@ -12,6 +13,7 @@ SHARED_ROBOTS = pathlib.Path(__file__).parents[2] / "shared/data/robots"
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxrobot-tests-")
     os.environ["JAXROBOT_CACHE_DIR"] = _cache.name
+gc.set_threshold(200_000, 50, 100)  # as the command line does: tracing makes little garbage
 jax.config.update("jax_num_cpu_devices", 2)
 
 

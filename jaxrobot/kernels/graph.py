@@ -111,7 +111,9 @@ class Graph:
         if op == "select":
             simpler = self._simplify_select(*args)
         elif args[0] in value and args[-1] in value and args[len(args) // 2] in value:
-            simpler = self.scalar(evaluate(op, [value[node] for node in args], dtype), dtype)
+            if (simpler := self._known.get(key := (op, dtype, args))) is None:
+                folded = evaluate(op, [value[node] for node in args], dtype)
+                simpler = self._known[key] = self.scalar(folded, dtype)
         elif len(args) == 2:
             if op in _COMMUTATIVE and (
                 args[0] in value or (args[0] > args[1] and args[1] not in value)

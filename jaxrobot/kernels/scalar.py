@@ -1,5 +1,6 @@
 """Graph nodes with Python's operators, so that rules read like the formulas they implement."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -143,5 +144,7 @@ def each(graph: Graph, fn: Callable[..., Scalar], *arrays: Nodes) -> Nodes:
 
 def each_node(fn: Callable[..., int], *arrays: Nodes) -> Nodes:
     broadcast = np.broadcast_arrays(*arrays)
+    if broadcast[0].size > 30:  # a large array is mostly zeros and other repeats
+        fn = functools.cache(fn)
     nodes = list(map(fn, *(array.ravel().tolist() for array in broadcast)))
     return np.array(nodes, np.int64).reshape(broadcast[0].shape)

@@ -1,3 +1,5 @@
+import contextlib
+import io
 import json
 import pathlib
 import subprocess
@@ -12,6 +14,13 @@ from jaxrobot.cli import main, train
 
 
 def jaxrobot(*arguments, cwd):
+    """In this process, which saves seconds of importing."""
+    with contextlib.chdir(cwd), contextlib.redirect_stdout(io.StringIO()) as printed:
+        main(arguments)
+    return printed.getvalue()
+
+
+def in_a_new_process(*arguments, cwd):
     result = subprocess.run(
         [sys.executable, "-m", "jaxrobot", *arguments], cwd=cwd, capture_output=True, text=True
     )
@@ -31,7 +40,7 @@ def returns(folder):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
-    assert "Success: " in jaxrobot("train", "trot", cwd=home)
+    assert "Success: " in in_a_new_process("train", "trot", cwd=home)
     (folder,) = (home / "runs").iterdir()
     return folder
 
@@ -94,7 +103,7 @@ def test_eval_of_a_users_policy(tmp_path):
         "    def act(self, params, memory, obs): return memory, jnp.zeros(12), {}\n"
         "policy = Still()\n"
     )
-    jaxrobot(
+    in_a_new_process(
         "eval",
         "trot",
         "--policy",
@@ -159,7 +168,6 @@ def test_a_mistake_gives_its_cause_and_exit_code_2(
     arguments, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("jaxrobot.cli.program._prepare_process", lambda: None)
     (tmp_path / "bad.toml").write_text('engine = "ode"')
     (tmp_path / "full").mkdir()
     (tmp_path / "full/config.toml").touch()

@@ -37,7 +37,6 @@ def home(env, tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(home)
-        patch.setattr("jaxrobot.cli.program._prepare_process", lambda: None)
         patch.setitem(registry._factories, "one_leg", same_world)
         for name, script in SCRIPTS.items():
             patch.setitem(SCRIPTS, name, functools.cache(script))

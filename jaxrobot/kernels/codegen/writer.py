@@ -1,6 +1,7 @@
 """LLVM IR text for values that have one lane per episode."""
 
 import dataclasses
+import functools
 import itertools
 import struct
 from collections.abc import Callable, Sequence
@@ -26,7 +27,7 @@ _BITWISE = frozenset({"and", "or", "xor", "shl", "lshr", "ashr"})
 _COMPARISONS = frozenset({"lt", "le", "eq", "ne"})
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(slots=True)  # a frozen one takes three times as long to make
 class Value:
     text: str
     dtype: np.dtype
@@ -43,12 +44,14 @@ class Memory:
     is_shared: bool = False  # every lane reads the same scalars
 
 
+@functools.cache
 def scalar_type(dtype: np.dtype) -> str:
     if dtype.kind == "f":
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype == BOOL else f"i{8 * dtype.itemsize}"
 
 
+@functools.cache
 def stored_dtype(dtype: np.dtype) -> np.dtype:
     """A flag is stored as wide as a float, which is how vector units hold it."""
     return INDEX if dtype == BOOL else dtype
@@ -62,7 +65,7 @@ class Writer:
         self.lines: list[str] = []
         self.entry: list[str] = []
         self._numbers = itertools.count()
-        self._types: dict[np.dtype, str] = {}
+        self.type = functools.cache(lambda dtype: self.vector(scalar_type(dtype)))
 
     def name(self, prefix: str = "v") -> str:
         return f"{prefix}{next(self._numbers)}"
@@ -75,13 +78,8 @@ class Writer:
     def vector(self, element: str) -> str:
         return f"<{self.lanes} x {element}>" if self.lanes > 1 else element
 
-    def type(self, dtype: np.dtype) -> str:
-        if dtype not in self._types:
-            self._types[dtype] = self.vector(scalar_type(dtype))
-        return self._types[dtype]
-
     def typed(self, *values: Value) -> str:
-        return ", ".join(f"{self.type(value.dtype)} {value.text}" for value in values)
+        return ", ".join([f"{self.type(value.dtype)} {value.text}" for value in values])
 
     def constant(self, number: Any, dtype: np.dtype) -> Value:
         text = "0x" + struct.pack(">d", number).hex() if dtype.kind == "f" else str(int(number))
