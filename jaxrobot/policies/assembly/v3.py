@@ -73,18 +73,12 @@ def _limited(vector: jax.Array, most: Any) -> jax.Array:
     return vector * jnp.minimum(1, most / (norm(vector) + 1e-9))
 
 
-def _servo(
-    view: View, frame: Transform, goal: Transform, grip: float, speed: Any = None
-) -> Command:
+def _servo(view: View, frame: Transform, goal: Transform, grip: float) -> Command:
     """Bring a frame that moves with the tool to a goal."""
-    p = view.params
+    p, lever = view.params, view.tool.position - frame.position
     spin = _limited(p.turn_gain * rotation_vector(goal.rotation @ frame.rotation.T), p.turn_speed)
-    velocity = _limited(
-        p.gain * (goal.position - frame.position), p.speed if speed is None else speed
-    )
-    return Command(
-        velocity + jnp.cross(spin, view.tool.position - frame.position), spin, jnp.asarray(grip)
-    )
+    velocity = _limited(p.gain * (goal.position - frame.position), p.speed)
+    return Command(velocity + jnp.cross(spin, lever), spin, jnp.asarray(grip))
 
 
 def _is_at(frame: Transform, goal: Transform, distance: float, angle: float) -> jax.Array:
@@ -111,7 +105,7 @@ def _reach(
         return _servo(c.view, getattr(c.view, frame), aim(c), grip)
 
     exits = [*first_exits, Go(then, has_arrived), after(budget, then)]
-    return State(name, act, exits, lambda c: Data(c.view.tool))
+    return State(name, act, exits, _anchor)
 
 
 def _side_grasp(c: Context, back: float = 0.0) -> Transform:
@@ -178,11 +172,16 @@ def _is_around(c: Context, height: Any, distance: float, angle: float) -> jax.Ar
     return (norm(error) < distance) & (norm(_upright(view)) < angle)
 
 
-def _twist(c: Context, turns: bool = True) -> Command:
+def _can_regrasp(c: Context) -> jax.Array:
+    is_level = _is_around(c, c.view.params.regrasp_shift, 2 * MM, 2 * _DEGREE)
+    return is_level & (jnp.abs(_wrist_turn(c)) < 3 * _DEGREE)
+
+
+def _twist(c: Context) -> Command:
     view, p = c.view, c.view.params
     axis, room = view.socket.rotation[:, 2], p.wrist_range - view.joints[6]
     spin = p.turn_gain * jnp.cross(view.tip.rotation[:, 2], axis)
-    spin -= turns * axis * jnp.clip(p.turn_gain * (room + 0.1), 0, p.twist_speed)
+    spin -= axis * jnp.clip(p.turn_gain * (room + 0.1), 0, p.twist_speed)
     velocity = p.gain * (view.on_axis(view.fit.depth) - view.tip.position) - p.press * axis
     velocity += jnp.cross(spin, view.tool.position - view.tip.position)
     return Command(velocity, spin, jnp.asarray(CLOSE))
@@ -251,13 +250,7 @@ def script() -> Script:
             lambda c: _around_leg(c, c.view.params.regrasp_shift),
             [
                 left,
-                Go(
-                    "regrasp",
-                    lambda c: (
-                        _is_around(c, c.view.params.regrasp_shift, 2 * MM, 2 * _DEGREE)
-                        & (jnp.abs(_wrist_turn(c)) < 3 * _DEGREE)
-                    ),
-                ),
+                Go("regrasp", _can_regrasp),
                 after(70, "regrasp"),
             ],
         ),
