@@ -5,6 +5,7 @@ import gc
 import logging
 import pathlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -105,6 +106,9 @@ def _prepare_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    warnings.filterwarnings(
+        "ignore", r"os\.fork\(\) was called"
+    )  # ffmpeg replaces the child at once
     gc.set_threshold(200_000, 50, 100)  # tracing makes millions of objects and little garbage
 
 

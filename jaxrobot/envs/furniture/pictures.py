@@ -14,7 +14,7 @@ from jaxrobot.runs import Section, plot
 
 _FRONT = View(np.array([1.05, -0.12, 0.4]), np.array([0.5, 0.06, 0.06]), 0.42)
 # In the hand's frame: beside it, looking between the fingers.
-_WRIST = View(np.array([0.075, 0, 0.0]), np.array([0, 0, 0.135]), 0.17, np.array([1.0, 0, 0]))
+_WRIST = View(np.array([0.06, 0, 0.045]), np.array([0, 0, 0.135]), 0.15, np.array([1.0, 0, 0]))
 _STILLS = 6
 
 

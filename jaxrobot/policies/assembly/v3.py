@@ -1,7 +1,7 @@
-"""Our own script. It removes the causes of v2's failures, where v2 recovers from them.
+"""Our own script. It avoids what v2 fails by, and has to recover from.
 
+- The hand never lines up with the forearm, where the wrist winds up and the arm flings the leg.
 - The leg goes in turned so that it drops to the deepest seat, and is held until it is there.
-- The hand is steeper at the grasp, so it clears the other parts.
 - Strokes use the wrist's whole range, so two of them are enough.
 """
 
