@@ -128,7 +128,7 @@ class HardEngine:
             memories,
             jnp.zeros(model.nv),
             mocap,
-            self._sleep and self._sleep.blank(),
+            self._sleep.blank() if self._sleep else None,
             jnp.zeros(probes.SIZE),
         )
 
@@ -251,7 +251,7 @@ def _remember(
     old: Warm,
 ) -> list[Any]:
     groups = zip(sources, impulses, located, old.memories, strict=True)
-    return [source.remember(scene, *given) for source, *given in groups]
+    return [source.remember(scene, impulse, place, was) for source, impulse, place, was in groups]
 
 
 def _vary(

@@ -66,7 +66,8 @@ class Sleep:
             reach = _CLEARANCE + 2 * scene.timestep * (speed + scene.mocap_speed)
             return boxes_overlap(*own.seeing(other), boxes, reach)
 
-        near = jax.vmap(is_near)(*map(bodies.at, self._pairs.T), self._boxes[self._pairs])
+        own, other = map(bodies.at, self._pairs.T)
+        near = jax.vmap(is_near)(own, other, jnp.asarray(self._boxes[self._pairs]))
         return (near & (self._pairs[:, 0] == self.bodies[:, None])).any(1)
 
     def update(
