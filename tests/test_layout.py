@@ -3,7 +3,7 @@ import re
 
 import jaxrobot
 
-ORDER = "errors trees geometry kernels solvers runs physics envs policies evaluation planning training interop cli".split()  # noqa: SIM905
+ORDER = "errors trees geometry kernels solvers formats runs physics envs policies evaluation planning training interop cli".split()  # noqa: SIM905
 
 
 def test_a_package_imports_only_from_those_above_it():

@@ -1,0 +1,1 @@
+"""The real LIBERO, in processes of its own environment."""

@@ -1,0 +1,63 @@
+"""What the symbols in advice mean: (part, place, relation, turn) or (part, 1 to open or -1 to shut)."""
+
+import enum
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
+from jaxrobot.policies.harness.manipulation.reach import UP
+from jaxrobot.policies.harness.manipulation.survey import Knowledge, Place, Shape
+from jaxrobot.trees import choose
+from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS
+
+_BESIDE = 0.05  # half the side of the patch of table that is beside a thing
+
+
+class Side(enum.IntEnum):
+    """As LIBERO's instructions mean them: the front faces away from the robot, and left is −y."""
+
+    NONE = 0
+    LEFT = enum.auto()
+    RIGHT = enum.auto()
+    FRONT = enum.auto()
+    BACK = enum.auto()
+
+
+DIRECTIONS = np.array([[0.0, 0, 0], [0, -1, 0], [0, 1, 0], [1, 0, 0], [-1, 0, 0]])
+
+
+def destination(known: Knowledge, scene: Scene, arguments: jax.Array) -> Place:
+    """The place itself, or the table on one side of its part."""
+    survey, side = known.survey, jnp.asarray(DIRECTIONS)[arguments[2]]
+    place = survey.place(scene, arguments[1])
+    bound = survey.shape(place.part).bound.within(scene.parts.at(place.part))
+    centre = bound.pose.position + side * (bound.extent() + _BESIDE)
+    centre = centre.at[2].set(survey.shapes.centre[0, 2] + 0.045)
+    beside = Place(0, Box(Pose(centre, np.eye(3)), np.full(3, _BESIDE)), -UP, False, -1)
+    return choose(arguments[2] == Side.NONE, place, beside)
+
+
+def aim_point(place: Place, arguments: jax.Array, now: Pose) -> jax.Array:
+    """The middle. Of two things that share a place, the first (turn 1) takes the far side."""
+    volume = place.volume
+    away = volume.pose.inverse().point(now.position)[:2]
+    axis = (volume.half[:2] + 0.01 * abs(volume.pose.rotation[0, :2])).argmax()
+    share = jnp.array([0, -0.6, 0])[arguments[3]] * jnp.where(away[axis] < 0, -1, 1)
+    return volume.pose.point(share * volume.half * (np.arange(3) == axis))
+
+
+def is_door(shape: Shape) -> jax.Array:
+    return ~shape.joint.slides & (2 * shape.bound.half[0] > DOOR_RADIUS)
+
+
+def joint_target(known: Knowledge, part: Any, direction: Any) -> tuple[jax.Array, jax.Array]:
+    """Where a joint counts as open or shut, and the sign of the way there."""
+    shape, tuning = known.survey.shape(part), known.tuning
+    joint, swing = shape.joint, jnp.where(is_door(shape), tuning.swing_share, tuning.turn_share)
+    way = jnp.sign(joint.wide - joint.shut)
+    opened = jnp.where(joint.slides, tuning.slide_share, swing) * joint.wide
+    shut = joint.shut + way * jnp.where(joint.slides, 0.007, 0.003)
+    return jnp.where(direction > 0, opened, shut), way * direction

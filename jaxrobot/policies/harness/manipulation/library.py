@@ -1,0 +1,100 @@
+"""The built-in skills, with what each admits and what follows its failures."""
+
+import jax
+import jax.numpy as jnp
+
+from jaxrobot.envs.tabletop.scene import MAX_PARTS, Scene
+from jaxrobot.geometry import norm
+from jaxrobot.policies.harness.contract import Attempt, Reason, Skill
+from jaxrobot.policies.harness.manipulation.goals import Side, destination, is_door
+from jaxrobot.policies.harness.manipulation.grasping import is_holding
+from jaxrobot.policies.harness.manipulation.mechanisms import WORK, ground_work
+from jaxrobot.policies.harness.manipulation.push import PUSH, ground_push
+from jaxrobot.policies.harness.manipulation.recovery import (
+    WITHDRAW,
+    ground_keyframe,
+    ground_retreat,
+)
+from jaxrobot.policies.harness.manipulation.survey import MAX_PLACES, Knowledge
+from jaxrobot.policies.harness.manipulation.transfer import TRANSFER, ground_transfer
+
+
+def _can_move(known: Knowledge, scene: Scene, attempt: Attempt) -> jax.Array:
+    """A loose object, and a place that is not on that object."""
+    arguments = attempt.arguments
+    are_known = (
+        (arguments >= 0) & (arguments < jnp.array([MAX_PARTS, MAX_PLACES, len(Side), 3]))
+    ).all()
+    is_elsewhere = known.survey.places.part[arguments[1]] != arguments[0]
+    return are_known & known.survey.shapes.is_free[arguments[0]] & is_elsewhere
+
+
+def _can_insert(known: Knowledge, scene: Scene, attempt: Attempt) -> jax.Array:
+    is_cavity = known.survey.places.may_lie[attempt.arguments[1]]
+    return _can_move(known, scene, attempt) & is_cavity
+
+
+def _can_regrasp(known: Knowledge, scene: Scene, attempt: Attempt) -> jax.Array:
+    return _can_move(known, scene, attempt) & ~is_holding(known, scene, attempt.arguments[0])
+
+
+def _can_reseat(known: Knowledge, scene: Scene, attempt: Attempt) -> jax.Array:
+    volume = destination(known, scene, attempt.arguments).volume
+    is_near = volume.depth(scene.parts.position[attempt.arguments[0]]) > -0.15
+    return _can_move(known, scene, attempt) & is_near
+
+
+def _works(kind: str) -> "jax.tree_util.Partial":
+    def admits(known: Knowledge, _scene: Scene, attempt: Attempt) -> jax.Array:
+        part, direction = attempt.arguments[:2]
+        shape = known.survey.shape(part)
+        joint = shape.joint
+        turns = ~joint.slides & ~is_door(shape)
+        is_lever = norm(jnp.cross(joint.axis, shape.bound.pose.position - joint.anchor)) > 0.02
+        fits = {
+            "drawer": joint.slides,
+            "door": is_door(shape),
+            "knob": turns & ~is_lever,
+            "handle": turns & is_lever,
+        }
+        is_known = (part >= 0) & (part < MAX_PARTS) & (abs(direction) == 1)
+        return is_known & (joint.wide != joint.shut) & fits[kind]
+
+    return admits
+
+
+_STUCK = {
+    Reason.STAGNANT: "release_and_retreat",
+    Reason.LEASE_EXPIRED: "release_and_retreat",
+    Reason.UNREACHABLE: "keyframe_recovery",
+}
+_CARRYING = _STUCK | {Reason.MISSED: "regrasp", Reason.MISPLACED: "reseat"}
+_WORKING = _STUCK | {Reason.MISSED: "release_and_retreat"}
+
+SKILLS = (
+    Skill(
+        "pick_and_place",
+        ground_transfer,
+        TRANSFER,
+        _can_move,
+        substitute="push",
+        recoveries=_CARRYING,
+    ),
+    Skill("insert", ground_transfer, TRANSFER, _can_insert, recoveries=_CARRYING),
+    Skill("push", ground_push, PUSH, _can_move, substitute="pick_and_place", recoveries=_WORKING),
+    Skill("slide_drawer", ground_work, WORK, _works("drawer"), recoveries=_WORKING),
+    Skill("swing_door", ground_work, WORK, _works("door"), recoveries=_WORKING),
+    Skill(
+        "turn_knob",
+        ground_work,
+        WORK,
+        _works("knob"),
+        substitute="turn_handle",
+        recoveries=_WORKING,
+    ),
+    Skill("turn_handle", ground_work, WORK, _works("handle"), recoveries=_WORKING),
+    Skill("regrasp", ground_transfer, TRANSFER, _can_regrasp, "recovery", recoveries=_CARRYING),
+    Skill("reseat", ground_transfer, TRANSFER, _can_reseat, "recovery", recoveries=_CARRYING),
+    Skill("release_and_retreat", ground_retreat, WITHDRAW, kind="recovery", finishes_step=False),
+    Skill("keyframe_recovery", ground_keyframe, WITHDRAW, kind="recovery", finishes_step=False),
+)

@@ -1,0 +1,234 @@
+"""The moves that skills are made of, and the servo that turns them into LIBERO's actions."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.envs.tabletop.scene import GRIP_STEP, MAX_SHIFT, MAX_TURN, Box, Chain, Pose, Scene
+from jaxrobot.geometry import norm
+from jaxrobot.kernels import fuse
+from jaxrobot.policies.harness.contract import Motion, Reason, Report, first_reason
+from jaxrobot.policies.harness.manipulation.reach import (
+    NO_LOAD,
+    Obstacles,
+    Probe,
+    angle_between,
+    fit,
+    frames,
+    jacobian,
+    joint_motion,
+    rotation_about,
+    turn_between,
+)
+from jaxrobot.policies.harness.manipulation.survey import Knowledge
+from jaxrobot.policies.harness.manipulation.tuning import Tuning
+from jaxrobot.policies.machine import Context, Go, Machine, State
+
+SPEED_PER_ERROR = 5.5  # 1/s: how fast the arm's controller moves, for its goal's distance
+SHIFT_PER_STEP, TURN_PER_STEP = 0.0125, 0.07  # at full speed
+_HEIGHTS, _STATIONS = 14, 8
+
+
+class Move(NamedTuple):
+    """What a state asks of the hand."""
+
+    pose: Pose
+    opening: Any
+    remaining: Any = 0.0  # in metres, of the state's work
+
+
+class View(NamedTuple):
+    tuning: Tuning
+    plan: Any  # the command's parameters
+    scene: Scene
+
+
+class Route(NamedTuple):
+    """Up to a height, across, and down to a pose."""
+
+    goal: Pose
+    height: Any
+
+
+def distance(start: Pose, end: Pose) -> jax.Array:
+    """A radian counts as a decimetre."""
+    return norm(end.position - start.position) + 0.1 * angle_between(start.rotation, end.rotation)
+
+
+def is_at(view: View, goal: Pose, slack: float = 1.0) -> jax.Array:
+    hand, tuning = view.scene.hand, view.tuning
+    is_near = norm(goal.position - hand.position) < slack * tuning.arrival
+    return is_near & (
+        angle_between(hand.rotation, goal.rotation) < slack**0.5 * tuning.arrival_angle
+    )
+
+
+def is_still(context: Context) -> jax.Array:
+    return (context.steps > 3) & (jnp.abs(context.view.scene.arm_speed).max() < 0.03)
+
+
+def has_opening(scene: Scene, opening: Any) -> jax.Array:
+    return jnp.abs(scene.opening - opening) < 0.6 * GRIP_STEP
+
+
+def is_gripping(context: Context) -> jax.Array:
+    """The fingers lag far behind their command, or that is at its end."""
+    scene = context.view.scene
+    return scene.grip < jnp.maximum(scene.opening - 0.035, 0.001)
+
+
+def between(start: Pose, end: Pose, share: Any) -> Pose:
+    turn = rotation_about(share * turn_between(start.rotation, end.rotation))
+    return Pose(start.position + share * (end.position - start.position), turn @ start.rotation)
+
+
+def travel(hand: Pose, route: Route, opening: Any) -> Move:
+    """The corners are rounded, and the hand turns only while it is high."""
+    goal, height = route.goal, hand.position[2]
+    across = norm((goal.position - hand.position)[:2])
+    away = across + 0.1 * jnp.maximum(angle_between(hand.rotation, goal.rotation) - 0.1, 0)
+    floor = goal.position[2] + jnp.maximum(route.height - goal.position[2], 0) * jnp.clip(
+        away / 0.015 - 0.7, 0, 1
+    )
+    freedom = jnp.clip(1.3 - (floor - height) / 0.025, 0, 1)
+    ahead = between(hand, goal, freedom * jnp.minimum(1, 0.05 / jnp.maximum(across, 1e-6)))
+    turned = between(
+        hand, goal, freedom * 0.5 / jnp.maximum(angle_between(hand.rotation, goal.rotation), 0.5)
+    )
+    target = Pose(
+        ahead.position.at[2].set(height + jnp.clip(floor - height, -0.05, 0.05)), turned.rotation
+    )
+    way = jnp.abs(floor - height) + floor - goal.position[2]
+    return Move(target, opening, away + way)
+
+
+def along(hand: Pose, goal: Pose, direction: Any, opening: Any) -> Move:
+    """Follow the line that ends at `goal`, slowing down while the hand is off it."""
+    error = goal.position - hand.position
+    ahead = error @ direction
+    aside = error - ahead * direction
+    pace = jnp.clip(1.5 - norm(aside) / 0.008, 0.1, 1)
+    step = aside + direction * jnp.minimum(ahead, 0.025 * pace)
+    return Move(Pose(hand.position + step, goal.rotation), opening, distance(hand, goal))
+
+
+def backed_off(pose: Pose, length: Any) -> Pose:
+    return pose.moved(-length * pose.rotation[..., 2])
+
+
+def servo(tuning: Tuning, chain: Chain, scene: Scene, move: Move) -> jax.Array:
+    """Straight towards the move's pose, no faster than the joints may go."""
+    shift = move.pose.position - scene.hand.position
+    shift /= jnp.maximum(jnp.abs(shift).max(), tuning.saturating_error)
+    turn = turn_between(scene.hand.rotation, move.pose.rotation)
+    turn /= jnp.maximum(norm(turn), tuning.saturating_angle)
+    rows = jacobian(frames(chain, scene.arm))
+    moving, turning = (
+        joint_motion(rows, SPEED_PER_ERROR * jnp.concatenate(twist))
+        for twist in ((MAX_SHIFT * shift, np.zeros(3)), (np.zeros(3), MAX_TURN * turn))
+    )
+    share = jnp.minimum(1, tuning.joint_speed / (jnp.abs(turning).max() + 1e-6))
+    speed = jnp.abs(moving + share * turning).max()
+    overshoot = jnp.maximum(jnp.abs(scene.arm_speed).max() / tuning.joint_speed, 1) ** 2
+    scale = jnp.minimum(1, tuning.joint_speed / (speed + 1e-6)) / overshoot
+    grip = jnp.round((scene.grip - move.opening) / GRIP_STEP).clip(-1, 1)
+    return jnp.concatenate([scale * shift, scale * share * turn, grip[None]])
+
+
+def plan_route(
+    known: Knowledge, obstacles: Obstacles, start: Probe, goal: Pose, load: Box = NO_LOAD
+) -> tuple[Route, jax.Array]:
+    """The lowest clear route, or else the clearest, and the steps that it takes."""
+    heights = goal.position[2] + 0.025 * np.arange(_HEIGHTS)
+    line = jax.vmap(between, (None, None, 0))(start.pose, goal, np.linspace(0, 1, _STATIONS))
+    stations = line.at(np.tile(np.arange(_STATIONS), _HEIGHTS))
+    stations = Pose(stations.position.at[:, 2].set(heights.repeat(_STATIONS)), stations.rotation)
+    found = fit(known.survey.chain, obstacles, start._replace(pose=stations), load)
+    gaps = jnp.minimum(found.fingers, found.body).reshape(_HEIGHTS, -1)
+    crowding = jnp.maximum(known.tuning.clearance * 1.3 - gaps, 0).sum(1)
+    strain = jnp.minimum(found.strain, 1).reshape(_HEIGHTS, -1).max(1)
+    height = heights[(100 * crowding + 0.5 * strain + heights).argmin()]
+    climb = jnp.maximum(height - start.pose.position[2], 0) + height - goal.position[2]
+    across = jnp.abs(goal.position - start.pose.position)[:2].max() / SHIFT_PER_STEP
+    turning = angle_between(start.pose.rotation, goal.rotation) / TURN_PER_STEP
+    return Route(goal, height), 0.8 * climb / SHIFT_PER_STEP + jnp.maximum(across, turning)
+
+
+def resting(name: str) -> State:
+    """A final state."""
+    return State(name, lambda c: Move(c.view.scene.hand, c.view.scene.grip))
+
+
+def reaching(then: str) -> list[State]:
+    """Bring the hand to `plan.hold`, by `plan.route` and with `plan.opening`."""
+
+    def has_arrived(context: Context) -> jax.Array:
+        plan, view = context.view.plan, context.view
+        return is_at(view, plan.route.goal, 4) & has_opening(view.scene, plan.opening)
+
+    def engage(context: Context) -> Move:
+        _, plan, scene = context.view
+        return along(scene.hand, plan.hold, plan.hold.rotation[:, 2], plan.opening)
+
+    return [
+        State(
+            "approach",
+            lambda c: travel(c.view.scene.hand, c.view.plan.route, c.view.plan.opening),
+            [Go("engage", has_arrived)],
+        ),
+        State(
+            "engage",
+            engage,
+            [Go(then, lambda c: is_at(c.view, c.view.plan.hold)), Go(then, is_still, "stalled", 2)],
+        ),
+    ]
+
+
+def leaving(then: Callable[[Any], list[Go]]) -> list[State]:
+    """Open to `plan.release`, and back off. `then(has_left)` gives the exits. `data` is a pose."""
+
+    def retreat(context: Context) -> Move:
+        (tuning, plan, scene), start = context.view, context.data
+        return along(
+            scene.hand,
+            backed_off(start, tuning.standoff + 0.015),
+            -start.rotation[:, 2],
+            plan.release,
+        )
+
+    def has_left(context: Context) -> jax.Array:
+        gone = norm(context.view.scene.hand.position - context.data.position)
+        return (gone > context.view.tuning.standoff) | is_still(context)
+
+    def is_open(context: Context) -> jax.Array:
+        return context.view.scene.opening > context.view.plan.release - 0.4 * GRIP_STEP
+
+    return [
+        State(
+            "release",
+            lambda c: Move(c.data, c.view.plan.release),
+            [Go("retreat", is_open), Go("retreat", lambda c: c.steps > 11, "jammed")],
+            enter=lambda c: c.view.scene.hand,
+        ),
+        State("retreat", retreat, then(has_left)),
+    ]
+
+
+def machine_motion(machine: Machine, blank: Any, data: Any, ends: Mapping[str, Reason]) -> Motion:
+    """A motion from a machine whose states give `Move`s. `ends` names its final states."""
+
+    @fuse
+    def step(tuning: Tuning, chain: Chain, plan: Any, memory: Any, scene: Scene) -> Any:
+        memory, move = machine.step(memory, View(tuning, plan, scene))
+        end = first_reason(*((machine.is_in(memory, name), why) for name, why in ends.items()))
+        progress = 2.0 * memory.state - move.remaining
+        return memory, Report(servo(tuning, chain, scene, move), progress, end)
+
+    return Motion(
+        jax.tree.map(lambda x: np.asarray(x, jnp.result_type(x)), blank),
+        machine.init(data),
+        lambda known, *others: step(known.tuning, known.survey.chain, *others),
+    )

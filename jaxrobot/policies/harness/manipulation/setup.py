@@ -1,0 +1,55 @@
+"""Put the harness together for a tabletop, and give it its parameters for a task."""
+
+import logging
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxrobot.envs.tabletop.scene import Layout, Scene, speed_risk
+from jaxrobot.policies.harness.contract import Skill, Vitals
+from jaxrobot.policies.harness.harness import Harness, Params, Rules
+from jaxrobot.policies.harness.manipulation.library import SKILLS
+from jaxrobot.policies.harness.manipulation.planner import (
+    Brief,
+    InstructionPlanner,
+    compile_instruction,
+)
+from jaxrobot.policies.harness.manipulation.survey import Knowledge, survey
+from jaxrobot.policies.harness.manipulation.tuning import Tuning
+
+
+class TabletopArm:
+    """LIBERO's actions: the hand's shift and turn, and the fingers' direction."""
+
+    rest = np.zeros(7, np.float32)
+    summary_names = ("hand_x", "hand_y", "hand_z", "opening")
+
+    def vitals(self, scene: Scene) -> Vitals:
+        risk = jnp.maximum(speed_risk(scene.arm_speed), 1.001 * scene.stopped)
+        return Vitals(scene.steps_left, scene.verdict, risk)
+
+    def summary(self, scene: Scene) -> jax.Array:
+        return jnp.append(scene.hand.position, scene.opening)
+
+
+def tabletop_harness(skills: Sequence[Skill] = SKILLS) -> Harness:
+    return Harness(TabletopArm(), InstructionPlanner(), skills)
+
+
+def prepare(
+    harness: Harness,
+    instruction: str,
+    layout: Layout,
+    scene: Scene,
+    rules: Rules | None = None,
+    tuning: Tuning = Tuning(),  # noqa: B008
+) -> Params:
+    """The `params` for a task. `scene` is any first observation of it."""
+    known = Knowledge(tuning, survey(layout, scene))
+    program, why = compile_instruction(instruction, layout, known.survey, harness.names)
+    if why:
+        logging.getLogger("jaxrobot").warning("The planner refuses %r: %s.", instruction, why)
+    params = Params(harness.rules() if rules is None else rules, known, Brief(program, known))
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), params)

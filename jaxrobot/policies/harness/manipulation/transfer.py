@@ -1,0 +1,264 @@
+"""Take an object and put it in a place. The grasp and the seat are chosen together."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
+from jaxrobot.geometry import norm
+from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason, first_reason
+from jaxrobot.policies.harness.manipulation import moves
+from jaxrobot.policies.harness.manipulation.goals import aim_point, destination
+from jaxrobot.policies.harness.manipulation.grasping import (
+    Grasps,
+    find_grasps,
+    is_holding,
+    take,
+)
+from jaxrobot.policies.harness.manipulation.holds import Holds, opening_for
+from jaxrobot.policies.harness.manipulation.moves import Move, Route, View
+from jaxrobot.policies.harness.manipulation.reach import (
+    IDENTITY,
+    NO_LOAD,
+    UP,
+    Obstacles,
+    Probe,
+    angle_between,
+    fit,
+    limited,
+    rotation_about,
+    turn_between,
+)
+from jaxrobot.policies.harness.manipulation.seating import SEATS, Seats, find_seats
+from jaxrobot.policies.harness.manipulation.survey import Knowledge, Place
+from jaxrobot.policies.machine import Context, Go, Machine, State, after
+
+_ROUND, _ROUNDS = 128, 16  # pairs of a grasp and a seat are tried in rounds, the likeliest first
+_RELEASE_SLACK = 0.01
+
+
+class Transfer(NamedTuple):
+    part: Any = 0
+    is_held: Any = False  # already, when the command starts
+    route: Route = Route(IDENTITY, 0.0)
+    hold: Pose = IDENTITY
+    grasp: Pose = IDENTITY  # the hold, in the object's frame
+    opening: Any = 0.0
+    carry: Route = Route(IDENTITY, 0.0)
+    seat: Pose = IDENTITY  # of the object, when it is let go
+    entry: Any = UP
+    release: Any = 0.0
+    volume: Box = NO_LOAD
+
+
+class _Pair(NamedTuple):
+    cost: Any
+    grasp: Any
+    seat: Any
+    rise: Any
+
+
+def _way_in(known: Knowledge, place: Place) -> jax.Array:
+    """From a seat to where the last, straight stretch towards it begins."""
+    is_sideways = abs(place.entry[2]) < 0.5
+    sideways = 0.01 * UP - known.tuning.side_standoff * place.entry
+    return jnp.where(is_sideways, sideways, known.tuning.lift * UP)
+
+
+def _best_pair(
+    known: Knowledge,
+    scene: Scene,
+    obstacles: Obstacles,
+    grasps: Grasps,
+    seats: Seats,
+    place: Place,
+    now: Pose,
+) -> _Pair:
+    approach = jnp.einsum("sij,gj->gsi", seats.pose.rotation, grasps.holds.pose.rotation[..., 2])
+    is_sideways = abs(place.entry[2]) < 0.5
+    leaning = jnp.where(
+        is_sideways, 3 * (0.8 - approach @ place.entry).clip(0), 1 + approach[..., 2]
+    )
+    guess = grasps.holds.cost[:, None] + seats.cost + leaning
+    guess += 0.3 * angle_between(seats.pose.rotation, now.rotation)
+    guess = jnp.where(approach[..., 2] < 0.1, guess, jnp.inf).ravel()
+    lowest, order = jax.lax.top_k(-guess, _ROUND * _ROUNDS)
+    guesses, order = -lowest.reshape(_ROUNDS, -1), order.reshape(_ROUNDS, -1)
+
+    def try_round(carry: tuple[Any, _Pair]) -> tuple[Any, _Pair]:
+        number, best = carry
+        grasp, seat = jnp.divmod(order[number], SEATS)
+        hand = seats.pose.at(seat).then(grasps.holds.pose.at(grasp))
+        opening, is_wanted = (
+            opening_for(grasps.holds.width[grasp], _RELEASE_SLACK),
+            guesses[number] < best.cost,
+        )
+        probe = Probe(
+            hand, opening, grasps.arm[grasp], is_wanted, jnp.where(is_sideways, 0.0, 0.14)
+        )
+        there = fit(known.survey.chain, obstacles, probe)
+        outside = hand.moved(there.rise[:, None] * UP + _way_in(known, place))
+        before = fit(known.survey.chain, obstacles, probe._replace(pose=outside, may_rise=0.0))
+        cost = guesses[number] + there.cost(known.tuning.clearance) + 20 * there.rise
+        cost += 0.5 * before.cost(known.tuning.clearance)
+        found = take(_Pair(cost, grasp, seat, there.rise), cost.argmin())
+        return number + 1, jax.tree.map(
+            lambda a, b: jnp.where(found.cost < best.cost, a, b), found, best
+        )
+
+    def may_improve(carry: tuple[Any, _Pair]) -> jax.Array:
+        return (carry[0] < _ROUNDS) & (guesses[carry[0], 0] + 0.3 * carry[0] < carry[1].cost)
+
+    none = _Pair(jnp.float32(jnp.inf), jnp.int32(0), jnp.int32(0), jnp.float32(0))
+    return jax.lax.while_loop(may_improve, try_round, (0, none))[1]
+
+
+def _only_the_hold_in_hand(grasps: Grasps, scene: Scene, now: Pose) -> Grasps:
+    own = Grasps(Holds(now.inverse().then(scene.hand), scene.opening, 0.0, 0.0, False), scene.arm)
+    grasps = grasps._replace(holds=grasps.holds._replace(cost=grasps.holds.cost + jnp.inf))
+    return jax.tree.map(lambda column, value: column.at[0].set(value), grasps, own)
+
+
+def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Grounding:
+    part, tuning = attempt.arguments[0], known.tuning
+    shape, now, obstacles = (
+        known.survey.shape(part),
+        scene.parts.at(part),
+        known.survey.obstacles(scene, part),
+    )
+    place, is_held = destination(known, scene, attempt.arguments), is_holding(known, scene, part)
+    grasps = find_grasps(known, scene, obstacles, attempt)
+    grasps = jax.lax.cond(is_held, _only_the_hold_in_hand, lambda g, *_: g, grasps, scene, now)
+    seats = find_seats(obstacles, shape, now, place, aim_point(place, attempt.arguments, now))
+    pair = _best_pair(known, scene, obstacles, grasps, seats, place, now)
+    grasp, arm = take(grasps, pair.grasp)
+    hold, opening = now.then(grasp.pose), opening_for(grasp.width)
+    seat = seats.pose.at(pair.seat).moved((pair.rise + tuning.release_height) * UP)
+    way_in, start = _way_in(known, place), Probe(scene.hand, opening, scene.arm)
+    everything = known.survey.obstacles(scene)
+    route, out = moves.plan_route(known, everything, start, moves.backed_off(hold, tuning.standoff))
+    load = shape.bound.within(grasp.pose.inverse())
+    start = Probe(hold, grasp.width, arm)
+    carry, over = moves.plan_route(
+        known, obstacles, start, seat.then(grasp.pose).moved(way_in), load
+    )
+    plan = Transfer(
+        part=part,
+        is_held=is_held,
+        route=route,
+        hold=hold,
+        grasp=grasp.pose,
+        opening=opening,
+        carry=carry,
+        seat=seat,
+        entry=-way_in / norm(way_in),
+        release=opening_for(grasp.width, _RELEASE_SLACK),
+        volume=place.volume,
+    )
+    refusal = first_reason(
+        (jnp.isinf(grasps.holds.cost.min()), Reason.UNREACHABLE),
+        (jnp.isinf(seats.cost.min()), Reason.NO_ROOM),
+        (jnp.isinf(pair.cost), Reason.BLOCKED),
+    )
+    steps = jnp.where(is_held, 0, out + 15) + over + norm(way_in) / moves.SHIFT_PER_STEP + 20
+    return Grounding(plan, steps, refusal)
+
+
+def _seated_hand(view: View) -> Pose:
+    """Where the hand seats the object as it now hangs, which is not quite as it was taken."""
+    tuning, plan, scene = view
+    planned, held = plan.seat.then(plan.grasp), scene.hand.inverse().then(scene.parts.at(plan.part))
+    sag = turn_between(planned.then(held).rotation, plan.seat.rotation)
+    rotation = rotation_about(limited(sag, tuning.straightening)) @ planned.rotation
+    return Pose(plan.seat.position - rotation @ held.position, rotation)
+
+
+def _is_lost(context: Context) -> jax.Array:
+    tuning, plan, scene = context.view
+    taken_at = scene.parts.at(plan.part).point(plan.grasp.position)
+    return (norm(taken_at - scene.hand.position) > tuning.slip) | (scene.opening < 0.0006)
+
+
+def _lift(context: Context) -> Move:
+    goal = context.data.moved((context.view.tuning.lift + 0.02) * UP)
+    return moves.along(context.view.scene.hand, goal, UP, 0.0)
+
+
+def _carry_goal(view: View) -> Route:
+    planned, hand = view.plan.seat.then(view.plan.grasp), _seated_hand(view)
+    shift = view.plan.carry.goal.position - planned.position
+    sag = jnp.maximum(hand.position[2] - planned.position[2], 0)
+    return Route(hand.moved(shift), view.plan.carry.height + sag)
+
+
+def _is_seated(context: Context) -> jax.Array:
+    _, plan, scene = context.view
+    return plan.volume.depth(scene.parts.position[plan.part]) > 0
+
+
+_approach, _engage = moves.reaching("close")
+_LOST = Go("missed", _is_lost, "lost")
+TRANSFER_MACHINE = Machine(
+    State(
+        "approach",
+        lambda c: _approach.act(c)._replace(
+            opening=jnp.where(c.view.plan.is_held, 0, c.view.plan.opening)
+        ),
+        [Go("lift", lambda c: c.view.plan.is_held, "in hand"), *_approach.exits],
+    ),
+    _engage,
+    State(
+        "close",
+        lambda c: Move(c.view.plan.hold, 0.0),
+        [Go("lift", moves.is_gripping, dwell=4), after(12, "lift")],
+    ),
+    State(
+        "lift",
+        _lift,
+        [
+            Go(
+                "carry",
+                lambda c: c.view.scene.hand.position[2] > c.data.position[2] + c.view.tuning.lift,
+            ),
+            Go("carry", moves.is_still, "stalled", 2),
+        ],
+        enter=lambda c: c.view.scene.hand,
+    ),
+    State(
+        "carry",
+        lambda c: moves.travel(c.view.scene.hand, _carry_goal(c.view), 0.0),
+        [
+            _LOST,
+            Go("lower", lambda c: moves.is_at(c.view, _carry_goal(c.view).goal, 2.5)),
+            Go(
+                "lower",
+                lambda c: moves.is_still(c) & moves.is_at(c.view, _carry_goal(c.view).goal, 15),
+                "stalled",
+                3,
+            ),
+        ],
+    ),
+    State(
+        "lower",
+        lambda c: moves.along(c.view.scene.hand, _seated_hand(c.view), c.view.plan.entry, 0.0),
+        [
+            Go("release", lambda c: moves.is_at(c.view, _seated_hand(c.view))),
+            Go("release", moves.is_still, "stalled", 2),
+            after(30, "release"),
+        ],
+    ),
+    *moves.leaving(
+        lambda has_left: [
+            Go("done", lambda c: has_left(c) & _is_seated(c)),
+            Go("misplaced", has_left, "outside"),
+        ]
+    ),
+    *map(moves.resting, ("done", "missed", "misplaced")),
+)
+TRANSFER = moves.machine_motion(
+    TRANSFER_MACHINE,
+    Transfer(),
+    IDENTITY,
+    {"done": Reason.COMPLETED, "missed": Reason.MISSED, "misplaced": Reason.MISPLACED},
+)

@@ -1,0 +1,25 @@
+"""The physical parameters of the skills. They are traced, so a search over them compiles nothing."""
+
+from typing import NamedTuple
+
+
+class Tuning(NamedTuple):
+    """Lengths are in metres, angles in radians, and times in seconds."""
+
+    saturating_error: float = 0.025  # from this distance the hand moves at full speed
+    saturating_angle: float = 0.25
+    joint_speed: float = 1.5  # that a move aims to stay under
+    clearance: float = 0.015  # kept from obstacles where there is a choice
+    standoff: float = 0.06  # from which the hand approaches a hold, along its own axis
+    side_standoff: float = 0.17  # from which an object enters a cavity
+    arrival: float = 0.004  # how near is near enough, for a grasp or a release
+    arrival_angle: float = 0.06
+    lift: float = 0.03
+    slip: float = 0.04  # an object that has moved this far in the hand is lost
+    straightening: float = 0.35  # the most that the hand turns to level an object that has swung
+    release_height: float = 0.002
+    drive_lead: float = 0.04  # how far the hand's goal runs ahead of what it pulls or pushes
+    press: float = 0.008  # how hard a hooking finger bears down, as a depth
+    slide_share: float = 0.97  # of its range, by which a drawer opens
+    swing_share: float = 0.75  # the same for a door
+    turn_share: float = 0.4  # and for a knob or a handle
