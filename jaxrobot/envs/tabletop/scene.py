@@ -4,7 +4,7 @@ A `Layout` holds what never changes, and a `Scene` what each step shows. Neither
 """
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from jaxrobot.errors import InputError
-from jaxrobot.formats.bddl import Problem
+
 
 MAX_PARTS = 16
 MAX_BOXES = 256
@@ -21,6 +21,8 @@ CONTROL_RATE = 20  # actions in a second
 MAX_SHIFT, MAX_TURN = 0.05, 0.5  # the hand's goal under a saturated action, in m and rad
 MAX_OPENING, GRIP_STEP = 0.08, 0.01  # of the fingers, and its change by one action
 SPEED_LIMIT = 2.0  # rad/s of any joint: the safety envelope
+HOME = np.array([0, -0.161, 0, -2.4446, 0, 2.2268, np.pi / 4])  # also the null space's posture
+SETTLING_ACTIONS = 10
 _CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 _GEOM = mujoco.mjtGeom
 
@@ -127,6 +129,7 @@ class Scene(NamedTuple):
     joints: Any  # each part's own
     arm: Any  # (7,) angles
     arm_speed: Any
+    arm_mass: Any  # (7, 7)
     hand: Pose  # between the pads
     opening: Any  # between the fingers
     grip: Any  # the opening that is commanded
@@ -145,7 +148,7 @@ class Layout:
     robot: Robot
     hand_body: int
 
-    def observe(self, bodies: Pose, qpos: Any, speeds: Any, grip: Any, **status: Any) -> Scene:
+    def observe(self, bodies: Pose, qpos: Any, **others: Any) -> Scene:
         """From the frames of all the model's bodies, as NumPy or JAX arrays."""
         padded = self.parts + self.parts[:1] * (MAX_PARTS - len(self.parts))
         hand = bodies.at(self.hand_body)
@@ -154,11 +157,9 @@ class Layout:
             parts=bodies.at(np.array([part.body for part in padded])),
             joints=qpos[np.array([part.address for part in padded])] * has_joint,
             arm=qpos[:7],
-            arm_speed=speeds[:7],
             hand=hand.moved(hand.rotation[:, 2] * self.robot.reach),
             opening=(qpos[7:9] * np.array(self.robot.finger_signs)).sum(),
-            grip=grip,
-            **status,
+            **others,
         )
 
 
@@ -212,11 +213,16 @@ def _table(boxes: Box) -> Part:
     return Part("table", "table", 0, slab, 0.0, np.array([0, 0, top]))
 
 
-def read_layout(model: Mapping[str, Any], problem: Problem, robot: Robot) -> Layout:
-    """`model` has fields of an `MjModel`, with `body_name` and `site_name`. Its arm comes first."""
+def read_layout(
+    model: Mapping[str, Any], kinds: Mapping[str, str], regions: Collection[str], robot: Robot
+) -> Layout:
+    """`model` has fields of an `MjModel`, with `body_name` and `site_name`. Its arm comes first.
+
+    `kinds` gives the type of each object and fixture, and `regions` the sites to keep.
+    """
     model = {field: np.asarray(values) for field, values in model.items()}
     number = {name: body for body, name in enumerate(model["body_name"])}
-    kinds = problem.objects | problem.fixtures
+
     owners = {number[f"{name}_main"]: name for name in kinds if f"{name}_main" in number}
     joints = {int(body): joint for joint, body in enumerate(model["jnt_bodyid"])}
     heads, frames = _welded(model, {*owners, *joints})
@@ -256,7 +262,7 @@ def read_layout(model: Mapping[str, Any], problem: Problem, robot: Robot) -> Lay
         for site, (name, body) in enumerate(
             zip(model["site_name"], model["site_bodyid"], strict=True)
         )
-        if name in problem.regions
+        if name in regions
     }
     hand = number[robot.hand]
     return Layout(parts, sites, _chain(model, frames, hand, robot.reach), robot, hand)

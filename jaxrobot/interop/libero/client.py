@@ -69,16 +69,17 @@ class Worker:
 
 
 def read_scene(layout: Layout, reply: dict[str, Any], steps_left: int) -> Scene:
-    arrays = {
-        name: np.array(reply[name], float) for name in ("xpos", "xquat", "qpos", "qvel", "grip")
-    }
+    arrays = {name: np.array(values, float) for name, values in reply.items()}
     if not all(np.isfinite(array).all() for array in arrays.values()):
         raise WorkerError("the simulation has diverged")
-    status = {
-        "steps_left": np.int32(steps_left),
-        "verdict": np.bool_(reply["verdict"]),
-        "stopped": np.False_,
-    }
-    bodies = poses(arrays["xpos"], arrays["xquat"])
-    scene = layout.observe(bodies, arrays["qpos"], arrays["qvel"], arrays["grip"], **status)
+    scene = layout.observe(
+        poses(arrays["xpos"], arrays["xquat"]),
+        arrays["qpos"],
+        arm_speed=arrays["qvel"],
+        arm_mass=arrays["mass"],
+        grip=arrays["grip"],
+        steps_left=np.int32(steps_left),
+        verdict=arrays["verdict"] > 0,
+        stopped=np.False_,
+    )
     return jax.tree.map(lambda x: np.asarray(x, jax.dtypes.canonicalize_dtype(x.dtype)), scene)

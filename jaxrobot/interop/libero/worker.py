@@ -64,16 +64,16 @@ def read_states(path: str) -> np.ndarray:
 
 class Simulator:
     def __init__(self) -> None:
+        import mujoco
         from libero.libero import get_libero_path
 
-        self._folder = get_libero_path
+        self._mujoco, self._folder = mujoco, get_libero_path
         self._env: Any = None
 
     def versions(self) -> dict[str, str]:
-        import mujoco
         import robosuite
 
-        return {"mujoco": mujoco.__version__, "robosuite": robosuite.__version__}
+        return {"mujoco": self._mujoco.__version__, "robosuite": robosuite.__version__}
 
     def tasks(self, suite: str) -> list[str]:
         """The suite's task files, in the benchmark's order where it has one."""
@@ -113,8 +113,7 @@ class Simulator:
         Robosuite solves each physics step three times, and its controller reads only positions
         and velocities from the first two. Before MuJoCo 3.3.7 those also moved the warm start.
         """
-        import mujoco
-
+        mujoco = self._mujoco
         if mujoco.mj_version() < 337:
             return
         sim = self._env.sim
@@ -154,8 +153,11 @@ class Simulator:
 
     def step(self, action: list[float]) -> dict[str, Any]:
         _, _, has_succeeded, _ = self._env.step(action)
-        data = self._env.sim.data._data
+        model, data = self._env.sim.model._model, self._env.sim.data._data
+        mass = np.empty((model.nv, model.nv))
+        self._mujoco.mj_fullM(model, mass, data.qM)
         return {
+            "mass": mass[:7, :7].tolist(),
             "xpos": data.xpos.tolist(),
             "xquat": data.xquat.tolist(),
             "qpos": data.qpos.tolist(),

@@ -40,13 +40,28 @@ def destination(known: Knowledge, scene: Scene, arguments: jax.Array) -> Place:
     return choose(arguments[2] == Side.NONE, place, beside)
 
 
+def has_roof(place: Place) -> jax.Array:
+    return (abs(place.entry[2]) < 0.5) | (place.closure >= 0)
+
+
+def is_placed(place: Place, pose: Pose, points: jax.Array) -> jax.Array:
+    """Its origin is in the place, and nothing of it sticks out where a drawer must shut."""
+    top = place.volume.pose.position[2] + place.volume.extent()[2]
+    sticks_out = has_roof(place) & (pose.point(points)[:, 2].max() > top + 0.01)
+    return (place.volume.depth(pose.position) > 0) & ~sticks_out
+
+
 def aim_point(place: Place, arguments: jax.Array, now: Pose) -> jax.Array:
-    """The middle. Of two things that share a place, the first (turn 1) takes the far side."""
+    """The middle, or a little short of it in a cavity that is entered from the side.
+
+    Of two things that share a place, the first (turn 1) takes the far side.
+    """
     volume = place.volume
     away = volume.pose.inverse().point(now.position)[:2]
     axis = (volume.half[:2] + 0.01 * abs(volume.pose.rotation[0, :2])).argmax()
     share = jnp.array([0, -0.6, 0])[arguments[3]] * jnp.where(away[axis] < 0, -1, 1)
-    return volume.pose.point(share * volume.half * (np.arange(3) == axis))
+    outward = -0.55 * volume.extent() * place.entry * (abs(place.entry[2]) < 0.5)
+    return volume.pose.point(share * volume.half * (np.arange(3) == axis)) + outward
 
 
 def is_door(shape: Shape) -> jax.Array:

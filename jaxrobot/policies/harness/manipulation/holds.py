@@ -11,10 +11,11 @@ from jaxrobot.envs.tabletop.scene import GRIP_STEP, MAX_BOXES, MAX_OPENING, Box,
 from jaxrobot.kernels import fuse
 from jaxrobot.policies.harness.manipulation.reach import FINGERTIP, Obstacles, hand_clearance
 
-HOLDS = 256  # for each part
+HOLDS = 320  # for each part
 DOOR_RADIUS = 0.15  # a hinged part that reaches further from its axis is a door
 _LINES, _PAD, _PAD_DEPTH = 160, 0.006, 0.0036
 _PITCHES = np.radians([0, -25, 25, -45, 45, -60, 60, -75, 75, -90, 90])
+_SHALLOWER = (0, 0.005, 0.009)  # a flat thing is taken by the pads' ends
 _FINGER_STIFFNESS, _FINGER_FORCE = 1000.0, 20.0  # N/m and N: a thin wall gets a weak grip
 
 
@@ -66,11 +67,11 @@ def _closing_lines(boxes: Box, up: np.ndarray, most_tilt: float) -> Iterator[np.
         directions = [normal] * int(abs(tilt) <= most_tilt)
         if 0.15 < abs(tilt) < 1.4:
             directions += [level]
-        if 0.6 < abs(tilt) < 1.4:
-            directions += [unit(level + 0.33 * np.sign(tilt) * up)]
         counts = np.where(np.arange(3) == axis, 1, np.minimum(2 * np.ceil(reach / 0.016) + 1, 7))
         steps = [np.linspace(-r, r, int(n)) * (n > 1) for r, n in zip(reach, counts, strict=True)]
         points = box.pose.point(np.array(list(itertools.product(*steps))))
+        if 0.6 < abs(tilt) < 1.4:  # of a shallow rim, the pads catch only the crest
+            points = np.vstack([points, points + 0.004 * up])
         for direction in directions * int(2 * box.half[axis] < MAX_OPENING):
             yield np.hstack([points, np.broadcast_to(direction, points.shape)])
 
@@ -104,7 +105,7 @@ def _squeeze(boxes: Box, points: np.ndarray, closing: np.ndarray, down: np.ndarr
         high[:, 0] - leave_held.max(2), 0.01
     )
     middle, width = points + closing * (low + high)[:, 0] / 2, (high - low).ravel()
-    return middle, width, 2 * (2 - squareness) + 100 * gaps.mean(1)
+    return middle, width, 2 * (2 - squareness) + 70 * gaps.mean(1)
 
 
 @jax.jit
@@ -136,20 +137,19 @@ def _pinches(part: Part, seeds: Box, up: np.ndarray) -> Holds:
     elif part.joint and not part.joint.slides:
         cost += 10 * np.linalg.norm(middle - seeds.pose.position.mean(0), axis=1)
     axes = closing[:, :, None] * closing[:, None]
-    kept = spread(np.hstack([middle / 0.015, 2 * axes.reshape(-1, 9)]), _LINES, 2 * cost)
-    kept, pitch = np.resize(kept, _LINES).repeat(len(_PITCHES)), np.tile(_PITCHES, _LINES)[:, None]
-    approach = np.cos(pitch) * down[kept] + np.sin(pitch) * np.cross(closing, down)[kept]
-    pose = Pose(middle[kept] + _PAD_DEPTH * approach, _hand(closing[kept], approach))
-    width, cost = width[kept], cost[kept]
-    if part.is_free:  # a flat thing is taken by the pads' ends, to keep the fingers off the table
-        tips = (
-            up
-            @ pose.rotation
-            * np.stack([0.009 + 0 * width, opening_for(width) / 2 + 0.014, 0 * width], 1)
-        )
-        lowest = (pose.position + FINGERTIP * approach) @ up - abs(tips).sum(1)
-        short = np.maximum((part.boxes.corners() @ up).min() + 0.0015 - lowest, 0)
-        pose, cost = pose.moved(short[:, None] * up), cost + 50 * short + 1e3 * (short > 0.009)
+    kept = spread(np.hstack([middle / 0.015, 2 * axes.reshape(-1, 9)]), _LINES, cost)
+    grid = np.meshgrid(np.resize(kept, _LINES), _PITCHES, _SHALLOWER)
+    kept, pitch, shallower = (column.ravel() for column in grid)
+    sideways = np.cross(closing, down)
+    approach = np.cos(pitch)[:, None] * down[kept] + np.sin(pitch)[:, None] * sideways[kept]
+    position = middle[kept] + (_PAD_DEPTH - shallower)[:, None] * approach
+    pose = Pose(position, _hand(closing[kept], approach))
+    width, cost = width[kept], cost[kept] + 100 * shallower
+    if part.is_free:  # the fingers must stay off the table
+        spans = abs(up @ pose.rotation)
+        lowest = (position + FINGERTIP * approach) @ up
+        lowest -= 0.009 * spans[:, 0] + (opening_for(width) / 2 + 0.014) * spans[:, 1]
+        cost += 1e3 * (lowest < (part.boxes.corners() @ up).min() + 0.001)
     gaps = np.array(
         _own_clearances(padded(part.boxes), len(part.boxes.half), pose, opening_for(width))
     )
@@ -224,7 +224,7 @@ def find_holds(part: Part, up: np.ndarray) -> Holds:
     axes = rotation[:, :, None, 1] * rotation[:, None, :, 1]
     features = np.hstack([position / 0.03, 2.5 * rotation[..., 2], axes.reshape(-1, 9)])
     kept = spread(
-        features, HOLDS, 0.7 * holds.cost + 0.1 * rotation[..., 2] @ up - 9 * (holds.width == 0)
+        features, HOLDS, 0.35 * holds.cost + 0.1 * rotation[..., 2] @ up - 9 * (holds.width == 0)
     )
     holds = holds._replace(cost=np.where(is_usable, holds.cost, np.inf))
     return jax.tree.map(lambda column: column[np.resize(kept, HOLDS)], holds)

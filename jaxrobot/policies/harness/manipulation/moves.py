@@ -21,13 +21,14 @@ from jaxrobot.policies.harness.manipulation.reach import (
     jacobian,
     joint_motion,
     rotation_about,
+    solve_positive,
     turn_between,
 )
 from jaxrobot.policies.harness.manipulation.survey import Knowledge
 from jaxrobot.policies.harness.manipulation.tuning import Tuning
 from jaxrobot.policies.machine import Context, Go, Machine, State
 
-SPEED_PER_ERROR = 5.5  # 1/s: how fast the arm's controller moves, for its goal's distance
+_TOP_SPEED = 5.0 * np.repeat([MAX_SHIFT, MAX_TURN], 3)  # per second, under a saturated action
 SHIFT_PER_STEP, TURN_PER_STEP = 0.0125, 0.07  # at full speed
 _HEIGHTS, _STATIONS = 14, 8
 
@@ -119,23 +120,39 @@ def backed_off(pose: Pose, length: Any) -> Pose:
     return pose.moved(-length * pose.rotation[..., 2])
 
 
+def _wanted_twist(tuning: Tuning, rows: jax.Array, hand: Pose, goal: Pose, lag: Any) -> jax.Array:
+    """Straight towards the goal, no faster than the joints may go. Turning gives way first."""
+    shift = goal.position - hand.position
+    shift /= jnp.maximum(jnp.abs(shift).max(), lag * tuning.saturating_error)
+    turn = turn_between(hand.rotation, goal.rotation)
+    turn /= jnp.maximum(norm(turn), lag * tuning.saturating_angle)
+    moving, turning = jnp.pad(shift, (0, 3)) * _TOP_SPEED, jnp.pad(turn, (3, 0)) * _TOP_SPEED
+
+    def capped(twist: jax.Array) -> jax.Array:
+        speed = jnp.abs(joint_motion(rows, twist)).max()
+        return twist * tuning.joint_speed / jnp.maximum(speed, tuning.joint_speed)
+
+    return capped(moving + capped(turning))
+
+
 def servo(tuning: Tuning, chain: Chain, scene: Scene, move: Move) -> jax.Array:
-    """Straight towards the move's pose, no faster than the joints may go."""
-    shift = move.pose.position - scene.hand.position
-    shift /= jnp.maximum(jnp.abs(shift).max(), tuning.saturating_error)
-    turn = turn_between(scene.hand.rotation, move.pose.rotation)
-    turn /= jnp.maximum(norm(turn), tuning.saturating_angle)
+    """An action sets a speed, which the arm's controller reaches slowly in some directions.
+
+    That controller gives moving and turning an inertia each, and ignores what couples them. Left
+    so, the hand swings about its goal. So the change of speed is asked for through its inverse.
+    """
     rows = jacobian(frames(chain, scene.arm))
-    moving, turning = (
-        joint_motion(rows, SPEED_PER_ERROR * jnp.concatenate(twist))
-        for twist in ((MAX_SHIFT * shift, np.zeros(3)), (np.zeros(3), MAX_TURN * turn))
-    )
-    share = jnp.minimum(1, tuning.joint_speed / (jnp.abs(turning).max() + 1e-6))
-    speed = jnp.abs(moving + share * turning).max()
-    overshoot = jnp.maximum(jnp.abs(scene.arm_speed).max() / tuning.joint_speed, 1) ** 2
-    scale = jnp.minimum(1, tuning.joint_speed / (speed + 1e-6)) / overshoot
-    grip = jnp.round((scene.grip - move.opening) / GRIP_STEP).clip(-1, 1)
-    return jnp.concatenate([scale * shift, scale * share * turn, grip[None]])
+    mobility, twist = rows @ solve_positive(scene.arm_mass, rows.T), rows @ scene.arm_speed
+    assumed = mobility * np.kron(np.eye(2), np.ones((3, 3)))
+    inverse = solve_positive(mobility + tuning.servo_damping * assumed, assumed).T
+    lag = jnp.maximum(jnp.trace(inverse) / tuning.sluggishness, 1)
+    change = _wanted_twist(tuning, rows, scene.hand, move.pose, lag) - twist
+    push = tuning.servo_gain * (0.5 * change + 0.8 * inverse @ change) / _TOP_SPEED
+    cruise = jnp.clip(twist / _TOP_SPEED, -1, 1)
+    # Scaling keeps the direction, but an axis that is already at full speed must not stop the rest.
+    room = (1.15 - jnp.sign(push) * cruise) / (jnp.abs(push) + 1e-6)
+    grip = jnp.round((scene.grip - move.opening) / GRIP_STEP)
+    return jnp.append(cruise + jnp.minimum(room.min(), 1) * push, grip).clip(-1, 1)
 
 
 def plan_route(

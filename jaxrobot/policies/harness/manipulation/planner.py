@@ -10,7 +10,13 @@ import numpy as np
 from jaxrobot.envs.tabletop.scene import Layout, Scene
 from jaxrobot.geometry import norm
 from jaxrobot.policies.harness.contract import NOTHING, Advice, Reason, Request, first_reason
-from jaxrobot.policies.harness.manipulation.goals import DIRECTIONS, destination, joint_target
+from jaxrobot.policies.harness.manipulation.goals import (
+    DIRECTIONS,
+    destination,
+    is_placed,
+    joint_target,
+)
+from jaxrobot.policies.harness.manipulation.grasping import is_holding
 from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS, hinge_radius
 from jaxrobot.policies.harness.manipulation.language import MAX_STEPS, Step, read_instruction
 from jaxrobot.policies.harness.manipulation.survey import MAX_PLACES, Knowledge, Survey
@@ -144,15 +150,9 @@ def _holds(known: Knowledge, scene: Scene, row: Row, arguments: jax.Array) -> ja
     target, way = joint_target(known, part, row.direction)
     slack = jnp.where(row.direction > 0, 0.09 * abs(target), 0)
     is_worked = (target - scene.joints[part]) * way <= slack
-    is_placed = destination(known, scene, arguments).volume.depth(scene.parts.position[part]) > 0
-    is_in_hand = (scene.grip < scene.opening - 0.001) & (scene.opening > 0.001)
-    return jnp.where(
-        row.direction == 0, is_placed & ~(is_in_hand & _is_nearest(scene, part)), is_worked
-    )
-
-
-def _is_nearest(scene: Scene, part: Any) -> jax.Array:
-    return norm(scene.parts.position[part] - scene.hand.position) < 0.15
+    place, points = destination(known, scene, arguments), known.survey.shapes.points[part]
+    is_there = is_placed(place, scene.parts.at(part), points) & ~is_holding(known, scene, part)
+    return jnp.where(row.direction == 0, is_there, is_worked)
 
 
 class InstructionPlanner:

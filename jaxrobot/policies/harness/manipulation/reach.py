@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.envs.tabletop.scene import Box, Chain, Pose
+from jaxrobot.envs.tabletop.scene import HOME, Box, Chain, Pose
 from jaxrobot.geometry import norm
 from jaxrobot.kernels import fuse
 
@@ -15,7 +15,7 @@ UP = np.array([0.0, 0.0, 1.0])
 IDENTITY = Pose(np.zeros(3), np.eye(3))
 NO_LOAD = Box(IDENTITY, np.full(3, -1.0))
 FINGERTIP = 0.009  # beyond the point between the pads
-POSTURE = np.array([0, -0.161, 0, -2.4446, 0, 2.2268, np.pi / 4])  # the controller's own
+
 _HAND_RADIUS, _LINK_RADIUS = 0.2, 0.19
 _IK_STEPS = 20
 
@@ -115,10 +115,13 @@ def jacobian(links: list[Pose]) -> jax.Array:
     return jnp.concatenate([jnp.cross(axes, arms), axes], 1).T
 
 
+def solve_positive(matrix: jax.Array, right: jax.Array) -> jax.Array:
+    return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), right)
+
+
 def joint_motion(rows: jax.Array, twist: jax.Array) -> jax.Array:
     """The least motion of the joints that gives a twist, damped near a singularity."""
-    factor = jnp.linalg.cholesky(rows @ rows.T + 1e-3 * np.eye(6))
-    return jax.scipy.linalg.cho_solve((factor, True), twist) @ rows
+    return solve_positive(rows @ rows.T + 1e-3 * np.eye(6), twist) @ rows
 
 
 def solve_arm(chain: Chain, target: Pose, seed: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -129,14 +132,15 @@ def solve_arm(chain: Chain, target: Pose, seed: jax.Array) -> tuple[jax.Array, j
         shift, rows = target.position - links[7].position, jacobian(links)
         turn = turn_between(links[7].rotation, target.rotation)
         twist = jnp.concatenate([limited(shift, 0.07), limited(turn, 0.3)])
-        settling = 0.25 * (POSTURE - angles)
+        settling = 0.25 * (HOME - angles)
         change = settling + joint_motion(rows, twist - rows @ settling)
         miss = norm(shift) + 0.2 * angle_between(links[7].rotation, target.rotation)
         return jnp.clip(angles + limited(change, 0.6), *chain.limits.T), miss
 
     angles, miss = jax.lax.fori_loop(0, _IK_STEPS, advance, (seed, jnp.float32(1)))
     margin = jnp.minimum(angles - chain.limits[:, 0], chain.limits[:, 1] - angles).min()
-    stretch = jnp.maximum(angles[3] + 1.0, 0)  # a straight elbow is singular
+    # A straight elbow is singular, and the controller is sluggish with a straight wrist.
+    stretch = 1.4 * jnp.maximum(angles[3] + 1.25, 0) + jnp.clip(angles[5] - 2.8, 0, 0.4)
     return angles, jnp.maximum(miss / 0.02 - 0.25, 0) + 0.8 * jnp.maximum(
         1 - margin / 0.25, 0
     ) + stretch
@@ -228,7 +232,7 @@ def _fit(chain: Chain, obstacles: Obstacles, load: Box, probe: Probe) -> Fit:
 def fit(chain: Chain, obstacles: Obstacles, probes: Probe, load: Box = NO_LOAD) -> Fit:
     """Try poses along one axis, over which the probes' other fields broadcast."""
     size = len(probes.pose.position)
-    example = Probe(IDENTITY, np.float32(0), POSTURE.astype(np.float32), np.True_, np.float32(0))
+    example = Probe(IDENTITY, np.float32(0), HOME.astype(np.float32), np.True_, np.float32(0))
     probes = jax.tree.map(
         lambda x, one: jnp.broadcast_to(x, (size, *one.shape)).astype(jnp.result_type(one)),
         probes,

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jaxrobot.envs.tabletop.scene import MAX_OPENING, Scene
+from jaxrobot.envs.tabletop.scene import HOME, MAX_OPENING, Scene
 from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason
 from jaxrobot.policies.harness.manipulation import moves
 from jaxrobot.policies.harness.manipulation.holds import opening_for
 from jaxrobot.policies.harness.manipulation.moves import Route
-from jaxrobot.policies.harness.manipulation.reach import IDENTITY, POSTURE, Probe, frames
+from jaxrobot.policies.harness.manipulation.reach import IDENTITY, Probe, frames
 from jaxrobot.policies.harness.manipulation.survey import Knowledge
 from jaxrobot.policies.machine import Go, Machine, State
 
@@ -29,7 +29,7 @@ def ground_retreat(_known: Knowledge, scene: Scene, _attempt: Attempt) -> Ground
 
 def ground_keyframe(known: Knowledge, scene: Scene, attempt: Attempt) -> Grounding:
     """The keyframe is the posture in which episodes begin, with every joint far from its limits."""
-    home = frames(known.survey.chain, jnp.asarray(POSTURE))[-1]
+    home = frames(known.survey.chain, jnp.asarray(HOME))[-1]
     start = Probe(moves.backed_off(scene.hand, known.tuning.standoff), MAX_OPENING, scene.arm)
     route, steps = moves.plan_route(known, known.survey.obstacles(scene), start, home)
     retreat = ground_retreat(known, scene, attempt)

@@ -10,18 +10,20 @@ from scipy.spatial.transform import Rotation
 from jaxrobot.envs.tabletop.scene import Box, Pose
 from jaxrobot.geometry import norm
 from jaxrobot.kernels import fuse
+from jaxrobot.policies.harness.manipulation.goals import has_roof
 from jaxrobot.policies.harness.manipulation.reach import Obstacles
 from jaxrobot.policies.harness.manipulation.survey import Place, Shape
 
-SEATS = 32
-_SPINS, _GRID = 16, 8
-_SNUG, _ROOMY = 0.001, 0.008  # margins around obstacles
+SEATS = 64
+_SPINS, _GRID = 16, 7
+_SNUG, _ROOMY, _GRAZING = 0.0025, 0.008, -0.004  # margins around obstacles
 
 
 def _attitudes() -> np.ndarray:
-    """Standing at each yaw; and then lying along each side, rolled by each eighth of a turn."""
-    standing = [(2 * np.pi * n / _SPINS, 0, 0) for n in range(_SPINS)]
-    lying = [(np.pi * side / 2, np.pi / 2, np.pi * n / 4) for side in range(4) for n in range(8)]
+    """Standing at each yaw; and then lying at each yaw, on each of four sides."""
+    yaws = 2 * np.pi * np.arange(_SPINS) / _SPINS
+    standing = [(yaw, 0, 0) for yaw in yaws]
+    lying = [(yaw, np.pi / 2, np.pi * roll / 2) for yaw in yaws for roll in range(4)]
     return Rotation.from_euler("ZYZ", standing + lying).as_matrix()
 
 
@@ -30,7 +32,21 @@ class Seats(NamedTuple):
     cost: jax.Array
 
 
-def _landing(points: jax.Array, box: Box, margin: float) -> jax.Array:
+def _spots(volume: Box, aim: jax.Array, attitudes: int) -> jax.Array:
+    """A grid over the place, and a finer one at the aim. Each attitude's is offset a little."""
+    grid, fine = (
+        np.pad(
+            np.dstack(np.meshgrid(*[np.linspace(-1, 1, n)] * 2)).reshape(-1, 2), ((0, 0), (0, 1))
+        )
+        for n in (_GRID, 3)
+    )
+    offsets = (np.arange(attitudes)[:, None, None] * np.array([0.618, 0.382, 0]) + 0.5) % 1 - 0.5
+    coarse = (grid + offsets * 2 / (_GRID - 1)) * jnp.clip(volume.half - 0.006, 0, 0.08)
+    near = jnp.tile(aim + volume.pose.turn(fine * 0.012), (attitudes, 1, 1))
+    return jnp.concatenate([volume.pose.point(coarse), near], 1)
+
+
+def _landing(points: jax.Array, box: Box, margin: Any) -> jax.Array:
     """How far up the points must move to lie on the box, if any is over or under it."""
     start, along = box.pose.inverse().point(points), box.pose.rotation[2]
     slowness = 1 / jnp.where(abs(along) < 1e-6, 1e-6, along)
@@ -50,11 +66,10 @@ def _drop(obstacles: Obstacles, points: jax.Array, pose: Pose, roof: Any, is_wan
         is_near = ((centre + extent > low) & (centre - extent < high))[:2].all() & (box.half[0] > 0)
 
         def land() -> jax.Array:
-            snug, roomy = (_landing(points, box, margin) for margin in (_SNUG, _ROOMY))
             hangs = centre[2] - extent[2] > roof
-            return jnp.maximum(
-                rises, jnp.where(hangs == np.array([0, 0, 1]), jnp.array([snug, roomy, snug]), -9)
-            )
+            first = _landing(points, box, jnp.where(hangs, _GRAZING, _SNUG))
+            found = jnp.array([first, _landing(points, box, _ROOMY), first])
+            return jnp.maximum(rises, jnp.where(hangs == np.array([0, 0, 1]), found, -9))
 
         return jax.lax.cond(is_near & is_wanted, land, lambda: rises)
 
@@ -64,14 +79,10 @@ def _drop(obstacles: Obstacles, points: jax.Array, pose: Pose, roof: Any, is_wan
 def find_seats(obstacles: Obstacles, shape: Shape, now: Pose, place: Place, aim: Any) -> Seats:
     """The best seats, no two in one attitude unless they are far apart. `aim` is a point."""
     volume, attitudes = place.volume, _attitudes()
-    ticks = np.linspace(-1, 1, _GRID - 1)
-    grid = np.stack([*np.meshgrid(ticks, ticks), np.zeros((len(ticks),) * 2)], -1).reshape(-1, 3)
-    fine = np.stack([*np.meshgrid(ticks[1::2], ticks[1::2]), np.zeros((3, 3))], -1).reshape(-1, 3)
-    span = jnp.clip(volume.half - 0.006, 0, 0.08)
-    spots = jnp.concatenate([volume.pose.point(grid * span), aim + volume.pose.turn(fine * 0.012)])
+    spots = _spots(volume, aim, len(attitudes))
     rotations = volume.pose.rotation @ attitudes @ shape.bound.pose.rotation.T
-    poses = Pose(jnp.tile(spots, (len(attitudes), 1)), rotations.repeat(len(spots), 0))
-    lies = (np.arange(len(attitudes)) >= _SPINS).repeat(len(spots))
+    poses = Pose(spots.reshape(-1, 3), rotations.repeat(spots.shape[1], 0))
+    lies = (np.arange(len(attitudes)) >= _SPINS).repeat(spots.shape[1])
     is_wanted, is_sideways = place.may_lie | ~lies, abs(place.entry[2]) < 0.5
     top = volume.pose.position[2] + volume.extent()[2]
     roof = jnp.where(is_sideways, volume.pose.position[2], top)
@@ -81,25 +92,26 @@ def find_seats(obstacles: Obstacles, shape: Shape, now: Pose, place: Place, aim:
     depth, centre = volume.depth(poses.position), poses.point(shape.centre)
     bound = shape.bound.within(poses)
     protrusion = bound.pose.position[:, 2] + bound.extent()[:, 2] - top
-    has_roof = is_sideways | (place.closure >= 0)
+
     sideways_depth = (volume.half - abs(volume.pose.inverse().point(poses.position)))[:, :2].min(1)
     cost = (
         30 * (centre[:, 2] - top)
         + jnp.minimum(40 * (roomy - snug), 1.5)
         + 25 * norm(((centre + poses.position) / 2 - aim)[:, :2])
         + 100 * jnp.maximum(0.012 - sideways_depth, 0)
-        + 1.5 * ((hanging > snug) & ~is_sideways)
-        + 5 * (has_roof & (protrusion > 0.004))
-        + 0.5 * lies
+        + 4 * ((hanging > snug) & ~is_sideways)
+        + 9 * (has_roof(place) & (protrusion > 0.004))
+        + 4 * (lies & (volume.pose.rotation[2, 2] > 0.98))
     )
     fits = is_wanted & (depth > 0.001) & ~(is_sideways & (protrusion > 0))
     cost = jnp.where(fits, cost, jnp.inf).reshape(len(attitudes), -1)
-    first = cost.argmin(1)
-    second = jnp.where(norm(spots[first, None] - spots) > 0.035, cost, jnp.inf).argmin(1)
-    picks = (
-        jnp.stack([first, second], 1) + len(spots) * np.arange(len(attitudes))[:, None]
-    ).ravel()
-    cost = cost.ravel()[picks]
+    rows, picks, costs = np.arange(len(attitudes)), [], []
+    for _ in range(3):
+        spot = cost.argmin(1)
+        picks.append(rows * spots.shape[1] + spot)
+        costs.append(cost.min(1))
+        cost = jnp.where(norm(spots[rows, spot, None] - spots) > 0.03, cost, jnp.inf)
+    picks, cost = jnp.concatenate(picks), jnp.concatenate(costs)
     turning = 0.1 * (3 - (poses.rotation[picks] * now.rotation).sum((1, 2)))
     best = jax.lax.top_k(-cost - turning, SEATS)[1]
     return Seats(poses.at(picks[best]), cost[best] - jnp.minimum(cost.min(), 1e3))

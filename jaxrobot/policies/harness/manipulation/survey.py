@@ -22,7 +22,7 @@ from jaxrobot.policies.harness.manipulation.reach import IDENTITY, UP, Obstacles
 from jaxrobot.policies.harness.manipulation.tuning import Tuning
 
 MAX_PLACES = 64
-POINTS = 64
+POINTS = 96
 _NO_JOINT = Joint(False, UP, np.zeros(3), 0.0, 0.0)
 _NO_HOLDS = jax.tree.map(
     lambda x: np.stack([x] * HOLDS), Holds(IDENTITY, 0.0, np.inf, 0.0, presses=False)
@@ -155,8 +155,9 @@ def _site_place(layout: Layout, number: int, site: Box, up: np.ndarray) -> Place
     ways_out = np.stack([z, x, -x, y, -y])
     enter, leave, *_ = crossings(part.boxes, volume.pose.position + 0 * ways_out, ways_out)
     way_out = ((enter < leave) & (leave > 0)).any(1).argmin()
-    if part.joint:
-        return Place(number, volume, -up, True, number)
+    if part.joint:  # a slight slant keeps clear of the handles above
+        outward = part.joint.axis * np.sign(part.joint.wide) * part.joint.slides
+        return Place(number, volume, unit(-up - 0.25 * outward), True, number)
     doors = [n for n, other in enumerate(layout.parts) if other.owner == part.owner and other.joint]
     return Place(number, volume, -ways_out[way_out], way_out > 0, doors[0] if doors else -1)
 

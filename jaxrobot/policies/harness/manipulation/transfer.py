@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
 from jaxrobot.geometry import norm
 from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason, first_reason
 from jaxrobot.policies.harness.manipulation import moves
-from jaxrobot.policies.harness.manipulation.goals import aim_point, destination
+from jaxrobot.policies.harness.manipulation.goals import aim_point, destination, is_placed
 from jaxrobot.policies.harness.manipulation.grasping import (
     Grasps,
     find_grasps,
@@ -31,7 +32,7 @@ from jaxrobot.policies.harness.manipulation.reach import (
     turn_between,
 )
 from jaxrobot.policies.harness.manipulation.seating import SEATS, Seats, find_seats
-from jaxrobot.policies.harness.manipulation.survey import Knowledge, Place
+from jaxrobot.policies.harness.manipulation.survey import POINTS, Knowledge, Place
 from jaxrobot.policies.machine import Context, Go, Machine, State, after
 
 _ROUND, _ROUNDS = 128, 16  # pairs of a grasp and a seat are tried in rounds, the likeliest first
@@ -49,7 +50,8 @@ class Transfer(NamedTuple):
     seat: Pose = IDENTITY  # of the object, when it is let go
     entry: Any = UP
     release: Any = 0.0
-    volume: Box = NO_LOAD
+    place: Place = Place(0, NO_LOAD, UP, False, 0)
+    points: Any = np.zeros((POINTS, 3))  # of the object
 
 
 class _Pair(NamedTuple):
@@ -59,11 +61,12 @@ class _Pair(NamedTuple):
     rise: Any
 
 
-def _way_in(known: Knowledge, place: Place) -> jax.Array:
+def _way_in(known: Knowledge, place: Place, points: jax.Array, seat: Pose) -> jax.Array:
     """From a seat to where the last, straight stretch towards it begins."""
-    is_sideways = abs(place.entry[2]) < 0.5
-    sideways = 0.01 * UP - known.tuning.side_standoff * place.entry
-    return jnp.where(is_sideways, sideways, known.tuning.lift * UP)
+    mouth = place.volume.pose.position @ place.entry - place.volume.extent() @ abs(place.entry)
+    depth = (seat.point(points) @ place.entry).max() - mouth
+    sideways = 0.008 * UP - (depth + known.tuning.side_standoff) * place.entry
+    return jnp.where(abs(place.entry[2]) < 0.5, sideways, -known.tuning.lift * place.entry)
 
 
 def _best_pair(
@@ -73,8 +76,10 @@ def _best_pair(
     grasps: Grasps,
     seats: Seats,
     place: Place,
-    now: Pose,
+    part: Any,
 ) -> _Pair:
+    now, points = scene.parts.at(part), known.survey.shapes.points[part]
+    ways_in = jax.vmap(_way_in, (None, None, None, 0))(known, place, points, seats.pose)
     approach = jnp.einsum("sij,gj->gsi", seats.pose.rotation, grasps.holds.pose.rotation[..., 2])
     is_sideways = abs(place.entry[2]) < 0.5
     leaning = jnp.where(
@@ -98,7 +103,7 @@ def _best_pair(
             hand, opening, grasps.arm[grasp], is_wanted, jnp.where(is_sideways, 0.0, 0.14)
         )
         there = fit(known.survey.chain, obstacles, probe)
-        outside = hand.moved(there.rise[:, None] * UP + _way_in(known, place))
+        outside = hand.moved(there.rise[:, None] * UP + ways_in[seat])
         before = fit(known.survey.chain, obstacles, probe._replace(pose=outside, may_rise=0.0))
         cost = guesses[number] + there.cost(known.tuning.clearance) + 20 * there.rise
         cost += 0.5 * before.cost(known.tuning.clearance)
@@ -131,11 +136,11 @@ def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Groundi
     grasps = find_grasps(known, scene, obstacles, attempt)
     grasps = jax.lax.cond(is_held, _only_the_hold_in_hand, lambda g, *_: g, grasps, scene, now)
     seats = find_seats(obstacles, shape, now, place, aim_point(place, attempt.arguments, now))
-    pair = _best_pair(known, scene, obstacles, grasps, seats, place, now)
+    pair = _best_pair(known, scene, obstacles, grasps, seats, place, part)
     grasp, arm = take(grasps, pair.grasp)
     hold, opening = now.then(grasp.pose), opening_for(grasp.width)
     seat = seats.pose.at(pair.seat).moved((pair.rise + tuning.release_height) * UP)
-    way_in, start = _way_in(known, place), Probe(scene.hand, opening, scene.arm)
+    way_in, start = _way_in(known, place, shape.points, seat), Probe(scene.hand, opening, scene.arm)
     everything = known.survey.obstacles(scene)
     route, out = moves.plan_route(known, everything, start, moves.backed_off(hold, tuning.standoff))
     load = shape.bound.within(grasp.pose.inverse())
@@ -154,7 +159,8 @@ def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Groundi
         seat=seat,
         entry=-way_in / norm(way_in),
         release=opening_for(grasp.width, _RELEASE_SLACK),
-        volume=place.volume,
+        place=place,
+        points=shape.points,
     )
     refusal = first_reason(
         (jnp.isinf(grasps.holds.cost.min()), Reason.UNREACHABLE),
@@ -165,13 +171,20 @@ def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Groundi
     return Grounding(plan, steps, refusal)
 
 
+def _lowest(plan: Transfer, pose: Pose) -> jax.Array:
+    return pose.point(plan.points)[:, 2].min()
+
+
 def _seated_hand(view: View) -> Pose:
     """Where the hand seats the object as it now hangs, which is not quite as it was taken."""
     tuning, plan, scene = view
     planned, held = plan.seat.then(plan.grasp), scene.hand.inverse().then(scene.parts.at(plan.part))
     sag = turn_between(planned.then(held).rotation, plan.seat.rotation)
     rotation = rotation_about(limited(sag, tuning.straightening)) @ planned.rotation
-    return Pose(plan.seat.position - rotation @ held.position, rotation)
+    hand = Pose(plan.seat.position - rotation @ held.position, rotation)
+    return hand.moved(
+        UP * jnp.maximum(_lowest(plan, plan.seat) - _lowest(plan, hand.then(held)), 0)
+    )
 
 
 def _is_lost(context: Context) -> jax.Array:
@@ -186,15 +199,18 @@ def _lift(context: Context) -> Move:
 
 
 def _carry_goal(view: View) -> Route:
-    planned, hand = view.plan.seat.then(view.plan.grasp), _seated_hand(view)
-    shift = view.plan.carry.goal.position - planned.position
-    sag = jnp.maximum(hand.position[2] - planned.position[2], 0)
-    return Route(hand.moved(shift), view.plan.carry.height + sag)
+    """An object that has swung down is carried that much higher."""
+    _, plan, scene = view
+    shift = plan.carry.goal.position - plan.seat.then(plan.grasp).position
+    sag = _lowest(plan, scene.hand.then(plan.grasp.inverse())) - _lowest(
+        plan, scene.parts.at(plan.part)
+    )
+    return Route(_seated_hand(view).moved(shift), plan.carry.height + jnp.maximum(sag, 0))
 
 
 def _is_seated(context: Context) -> jax.Array:
     _, plan, scene = context.view
-    return plan.volume.depth(scene.parts.position[plan.part]) > 0
+    return is_placed(plan.place, scene.parts.at(plan.part), plan.points)
 
 
 _approach, _engage = moves.reaching("close")

@@ -8,10 +8,13 @@ class Tuning(NamedTuple):
 
     saturating_error: float = 0.025  # from this distance the hand moves at full speed
     saturating_angle: float = 0.25
+    servo_gain: float = 0.6  # the share of a change of speed that one action asks for
+    servo_damping: float = 0.03
+    sluggishness: float = 25.0  # of the controller, beyond which the hand slows down sooner
     joint_speed: float = 1.5  # that a move aims to stay under
     clearance: float = 0.015  # kept from obstacles where there is a choice
     standoff: float = 0.06  # from which the hand approaches a hold, along its own axis
-    side_standoff: float = 0.17  # from which an object enters a cavity
+    side_standoff: float = 0.025  # before the mouth of a cavity, from which an object enters it
     arrival: float = 0.004  # how near is near enough, for a grasp or a release
     arrival_angle: float = 0.06
     lift: float = 0.03

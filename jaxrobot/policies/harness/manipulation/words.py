@@ -124,7 +124,7 @@ class Lexicon:
 
     def _piece(self, phrase: str) -> int | None:
         """A drawer or a compartment, as in "top drawer of cabinet" or "cabinet bottom drawer"."""
-        found = re.fullmatch(rf"(?:(.+) )?(\w+) ({_PIECES}|shelf)(?: (?:of|in|on) (.+))?", phrase)
+        found = re.fullmatch(rf"(?:(.+?) )??(\w+) ({_PIECES}|shelf)(?: (?:of|in|on) (.+))?", phrase)
         level = found and _LEVELS.get(found[2], found[2])
         if not found or level not in (*_POSITIONS, "top", "bottom"):
             return None
