@@ -111,6 +111,13 @@ class Dynamics:
 
     def _kinematics(self, pose: dict[str, jax.Array], params: dict[str, jax.Array]) -> Any:
         model = with_params(self.mjx_model, params)
+        if len(mocap := np.flatnonzero(self.model.body_mocapid >= 0)):
+            # MJX moves mocap bodies last, and would leave their children behind.
+            quat = pose["mocap_quat"] / jnp.linalg.norm(pose["mocap_quat"], axis=1, keepdims=True)
+            model = model.replace(
+                body_pos=model.body_pos.at[mocap].set(pose["mocap_pos"]),
+                body_quat=model.body_quat.at[mocap].set(quat),
+            )
         return mjx.com_pos(model, mjx.kinematics(model, self._blank.replace(**pose)))
 
     def kinematics(self, state: State, params: dict[str, jax.Array]) -> Any:

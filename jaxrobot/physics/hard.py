@@ -105,6 +105,10 @@ class HardEngine:
     def initial_memory(self) -> jax.Array:
         return self._blank().packed()
 
+    def at_rest(self, state: State) -> State:
+        """The state, as if its mocap bodies had always been where they are."""
+        return state.replace(warm=self.unpack(state)._replace(mocap=_mocap_poses(state)).packed())
+
     def _blank(self) -> Warm:
         memories = [source.blank() for source in self._sources]
         model = self._dynamics.model

@@ -183,6 +183,11 @@ class Simulator:
         state = self._checked(State(**fields, status=jnp.int32(0), residual=jnp.zeros(())))
         return state.replace(status=status_of(state.qpos, state.qvel))
 
+    def place_mocap(self, state: State, positions: ArrayLike, quaternions: ArrayLike) -> State:
+        """Put the mocap bodies elsewhere. Unlike a move with `state.replace`, it has no speed."""
+        state = self._checked(state.replace(mocap_pos=positions, mocap_quat=quaternions))
+        return self._engine.at_rest(state) if isinstance(self._engine, HardEngine) else state
+
     def step(
         self,
         state: State,
