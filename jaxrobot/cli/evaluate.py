@@ -1,6 +1,7 @@
 """Evaluate a training run's policy, a built-in script, or your own policy on a task.
 
-`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes.
+`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes. The
+targets tabletop, libero-pro and BDDL files have other settings: see `eval tabletop --help`.
 """
 
 import collections

@@ -11,7 +11,19 @@ from typing import Any
 import jax
 import tyro
 
-from jaxrobot.cli import ablate, compare, evaluate, export, mpc, plan, replay, route, train
+from jaxrobot.cli import (
+    ablate,
+    compare,
+    evaluate,
+    export,
+    mpc,
+    plan,
+    replay,
+    route,
+    suites,
+    tabletop,
+    train,
+)
 from jaxrobot.errors import InputError, check_choice
 from jaxrobot.kernels import cache_directory
 from jaxrobot.runs import read_config, read_toml
@@ -44,6 +56,12 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
     return studies[name]
 
 
+def _names_tabletop(arguments: Sequence[str], file: pathlib.Path | None) -> bool:
+    """Tabletop tasks have settings of their own, so `eval` looks for them before it parses."""
+    saved = [str(read_toml(file).get("target", ""))] if file else []
+    return any(map(suites.is_tabletop, [*arguments, *saved]))
+
+
 def _stopped_run(out: pathlib.Path | None, resumed: str) -> pathlib.Path:
     """The folder of `--resume RUN`, or of `--out RUN --resume`, which may not have begun yet."""
     file = pathlib.Path(resumed) / "config.toml"
@@ -71,6 +89,8 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         file = file or next(folder.glob("config.toml"), None)
     if hasattr(module, "STUDIES"):
         module = _study(module.STUDIES, arguments, file)
+    if module is evaluate and _names_tabletop(arguments, file):
+        module = tabletop
     read = getattr(module, "read", lambda file: read_config(file, module.Config))
     defaults = read(file) if file else module.Config()
 

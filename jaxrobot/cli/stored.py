@@ -30,7 +30,7 @@ class Subject(NamedTuple):
     max_steps: int = MAX_STEPS
 
 
-def _import_policy(name: str) -> tuple[Policy, Any]:
+def import_policy(name: str) -> tuple[Policy, Any]:
     sys.path.append(".")
     try:
         found = pkgutil.resolve_name(name)
@@ -74,7 +74,7 @@ def _open_policy(task: str, name: str, without: Sequence[str]) -> tuple[Policy, 
     is_built_in = task in _BUILT_IN and name.isidentifier()
     if not is_built_in and not is_users_code(name):
         raise InputError(f"The policy {name!r} is not one for the task {task!r}.")
-    policy, params = _built_in(task, name) if is_built_in else _import_policy(name)
+    policy, params = _built_in(task, name) if is_built_in else import_policy(name)
     return policy, params.without(*without) if isinstance(params, Switches) else params
 
 

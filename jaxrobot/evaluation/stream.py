@@ -29,7 +29,7 @@ def join(parts: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *columns: np.concatenate(columns), *parts)
 
 
-def _new_rows(name: str, log: Log, seen: np.ndarray, jobs: np.ndarray) -> dict[str, Any]:
+def new_rows(name: str, log: Log, seen: np.ndarray, jobs: np.ndarray) -> dict[str, Any]:
     """Those of the first lanes' rows that came after the first `seen`."""
     counts = np.asarray(log.count)[: len(seen)] - seen
     if (counts > log.capacity).any():
@@ -48,7 +48,7 @@ def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
     active, waiting = jobs[:0], jobs
     seen = {name: np.zeros(0, int) for name in lanes.report.logs}
     pending = {
-        name: _new_rows(name, log, seen[name], active) for name, log in lanes.report.logs.items()
+        name: new_rows(name, log, seen[name], active) for name, log in lanes.report.logs.items()
     }
 
     def named(jobs: np.ndarray, values: dict[str, Any]) -> Columns:
@@ -66,7 +66,7 @@ def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
         report = lanes.run(BURST if seen else _LONGEST_RUN, len(active) * 7 // 8)
         ended, evidence = np.flatnonzero(~report.running[: len(active)]), {}
         for name, log in report.logs.items():
-            rows = join([pending[name], _new_rows(name, log, seen[name], active)])
+            rows = join([pending[name], new_rows(name, log, seen[name], active)])
             is_whole, seen[name] = np.isin(rows["job"], active[ended]), np.asarray(log.count)
             whole, pending[name] = take(rows, is_whole), take(rows, ~is_whole)
             whole = take(whole, np.argsort(whole["job"], kind="stable"))

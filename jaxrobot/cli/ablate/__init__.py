@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxrobot.cli.ablate import gradients, one_leg, planning, training
+from jaxrobot.cli.ablate import gradients, harness, one_leg, planning, training
 
 # The first is the default.
 STUDIES: dict[str, Any] = {
@@ -10,4 +10,5 @@ STUDIES: dict[str, Any] = {
     "training": training,
     "planning": planning,
     "one_leg": one_leg,
+    "harness": harness,
 }

@@ -99,6 +99,7 @@ def build_model(
         pos=[0, 0, arena.surface],
         size=[1, 1, 0.1],
         friction=[0.6, 0, 0],
+        contype=0,
         conaffinity=_HAND | _LOOSE,
         rgba=[0.8, 0.72, 0.6, 1],
     )

@@ -14,7 +14,6 @@ from scipy.spatial.transform import Rotation
 
 from jaxrobot.errors import InputError
 
-
 MAX_PARTS = 16
 MAX_BOXES = 256
 CONTROL_RATE = 20  # actions in a second
@@ -22,7 +21,8 @@ MAX_SHIFT, MAX_TURN = 0.05, 0.5  # the hand's goal under a saturated action, in 
 MAX_OPENING, GRIP_STEP = 0.08, 0.01  # of the fingers, and its change by one action
 SPEED_LIMIT = 2.0  # rad/s of any joint: the safety envelope
 HOME = np.array([0, -0.161, 0, -2.4446, 0, 2.2268, np.pi / 4])  # also the null space's posture
-SETTLING_ACTIONS = 10
+RELEASE = np.array([0, 0, 0, 0, 0, 0, -1], np.float32)  # the action that only opens the fingers
+SETTLING_ACTIONS = 10  # of those, before an episode
 _CORNERS = np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)])
 _GEOM = mujoco.mjtGeom
 
@@ -136,6 +136,14 @@ class Scene(NamedTuple):
     steps_left: Any
     verdict: Any  # the benchmark's. It may end an episode, and do nothing else.
     stopped: Any  # the world's own safety check cut the last action short
+
+
+BLANK_SCENE = Scene(
+    Pose(np.zeros((MAX_PARTS, 3), "f4"), np.zeros((MAX_PARTS, 3, 3), "f4")),
+    *(np.zeros(shape, "f4") for shape in (MAX_PARTS, 7, 7, (7, 7))),
+    Pose(np.zeros(3, "f4"), np.zeros((3, 3), "f4")),
+    *(np.zeros((), kind) for kind in ("f4", "f4", "i4", bool, bool)),
+)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -18,6 +18,7 @@ from jaxrobot.envs.tabletop.scene import (
     MAX_PARTS,
     MAX_SHIFT,
     MAX_TURN,
+    RELEASE,
     SETTLING_ACTIONS,
     Pose,
     Scene,
@@ -31,8 +32,8 @@ from jaxrobot.trees import choose
 
 CONTROLLER = Controller(tuple(HOME), coupled=False)
 _FINGER_STIFFNESS, _FINGER_FORCE = 1000.0, 20.0
+_MARGIN, _SPARE_SLOTS = 0.004, 96  # gravity closes 2.7 mm in a step
 _TOUCH = 0.0005  # m: hard contacts rest at a gap of zero, give or take rounding
-_OPEN = np.array([0, 0, 0, 0, 0, 0, -1.0])
 
 
 class World(NamedTuple):
@@ -46,11 +47,11 @@ class Table:
 
     def __init__(self, arena: Arena, objects: Any, fixtures: Any) -> None:
         model = build_model(arena, dict(objects), dict(fixtures))
-        self.sim = Simulator(model, "exact")
+        self.sim = Simulator(model, "exact", margin=_MARGIN, slots=4 * len(objects) + _SPARE_SLOTS)
         self.arm, self.fields = Arm(self.sim), model_fields(model)
         self.layout = read_layout(self.fields, dict(objects + fixtures), (), ROBOT)
         self.step = jax.jit(fuse(self._step))
-        self.start = jax.jit(self._start)
+        self.start = jax.jit(fuse(self._start))
 
     def _observe(self, physics: State, **known: Any) -> Scene:
         bodies, arm = self.sim.bodies(physics), self.arm.read(physics)
@@ -121,7 +122,7 @@ class Table:
         arm = np.append(HOME, [MAX_OPENING / 2] * 2)
         qpos = jnp.concatenate([arm, frames[loose].ravel(), joints[moving]])
         physics = self.sim.init(qpos.reshape(model.nq))
-        physics = physics.replace(mocap_pos=frames[fixed, :3], mocap_quat=frames[fixed, 3:])
+        physics = self.sim.place_mocap(physics, frames[fixed, :3], frames[fixed, 3:])
         no, left = jnp.array(False), jnp.int32(steps + SETTLING_ACTIONS)
         scene = self._observe(
             physics, grip=jnp.float32(MAX_OPENING), steps_left=left, verdict=no, stopped=no
@@ -130,7 +131,7 @@ class Table:
 
     def reset(self, start: Start, goal: Condition, steps: Any, key: jax.Array) -> World:
         """After the benchmark's settling actions."""
-        settle = functools.partial(self.step, goal, action=_OPEN, is_live=True)
+        settle = functools.partial(self.step, goal, action=RELEASE, is_live=True)
         world = self.start(start, steps, key)
         return jax.lax.fori_loop(0, SETTLING_ACTIONS, lambda _, world: settle(world), world)
 

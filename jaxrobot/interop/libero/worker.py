@@ -105,7 +105,7 @@ class Simulator:
             for kind, count in counts.items()
         }
         arrays = {field: getattr(model, field).tolist() for field in _ARRAYS}
-        return {"model": names | arrays, "states": len(self._states)}
+        return names | arrays
 
     def _skip_repeated_work(self) -> None:
         """Halve the time of a step, and leave every bit of the trajectory as it is.

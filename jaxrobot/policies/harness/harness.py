@@ -331,6 +331,11 @@ class Harness:
         record = memory.record.add(when, event, reason, advice.capability, advice.arguments, notes)
         return memory._replace(record=record)
 
+    def has_given_up(self, params: Params, memory: Memory) -> jax.Array:
+        """It will give no more commands for this task."""
+        brain = memory.brain
+        return (brain.failures > params.rules.most_failures) & (brain.command.capability == NOTHING)
+
     def evidence(self, memory: Memory) -> dict[str, Log]:
         return {"evidence": memory.record.log}
 

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.policies.evidence import Label, Log
+from jaxrobot.policies.evidence import Log
 from jaxrobot.policies.harness.contract import ARGUMENTS, Reason
+from jaxrobot.trees import Label
 
 
 class Event(enum.IntEnum):

@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
+from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS
 from jaxrobot.policies.harness.manipulation.reach import UP
 from jaxrobot.policies.harness.manipulation.survey import Knowledge, Place, Shape
 from jaxrobot.trees import choose
-from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS
 
 _BESIDE = 0.05  # half the side of the patch of table that is beside a thing
 

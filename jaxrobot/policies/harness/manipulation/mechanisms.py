@@ -7,13 +7,14 @@ import jax.numpy as jnp
 
 from jaxrobot.envs.tabletop.scene import Joint, Pose, Scene
 from jaxrobot.geometry import norm
+from jaxrobot.geometry.transform import rotation as rotation_about
 from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason, first_reason
 from jaxrobot.policies.harness.manipulation import moves
 from jaxrobot.policies.harness.manipulation.goals import joint_target
 from jaxrobot.policies.harness.manipulation.grasping import find_grasps, take
 from jaxrobot.policies.harness.manipulation.holds import opening_for
 from jaxrobot.policies.harness.manipulation.moves import Move, Route, View
-from jaxrobot.policies.harness.manipulation.reach import IDENTITY, UP, Probe, fit, rotation_about
+from jaxrobot.policies.harness.manipulation.reach import IDENTITY, UP, Probe, fit
 from jaxrobot.policies.harness.manipulation.survey import Knowledge
 from jaxrobot.policies.machine import Context, Go, Machine, State, after
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxrobot.envs.tabletop.scene import GRIP_STEP, MAX_SHIFT, MAX_TURN, Box, Chain, Pose, Scene
 from jaxrobot.geometry import norm
+from jaxrobot.geometry.transform import rotation as rotation_about
 from jaxrobot.kernels import fuse
 from jaxrobot.policies.harness.contract import Motion, Reason, Report, first_reason
 from jaxrobot.policies.harness.manipulation.reach import (
@@ -20,7 +21,6 @@ from jaxrobot.policies.harness.manipulation.reach import (
     frames,
     jacobian,
     joint_motion,
-    rotation_about,
     solve_positive,
     turn_between,
 )

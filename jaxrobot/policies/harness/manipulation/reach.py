@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxrobot.envs.tabletop.scene import HOME, Box, Chain, Pose
 from jaxrobot.geometry import norm
+from jaxrobot.geometry.transform import rotation_vector
 from jaxrobot.kernels import fuse
 
 FAR = 0.03  # clearances are exact up to here
@@ -77,17 +78,9 @@ class Fit(NamedTuple):
         return jnp.where(is_possible, crowding + 3 * self.strain, jnp.inf)
 
 
-def rotation_about(vector: Any) -> jax.Array:
-    """The matrix of a rotation vector."""
-    angle = jnp.maximum(norm(vector), 1e-6)
-    cross = jnp.cross(np.eye(3), vector / angle)
-    return np.eye(3) + jnp.sin(angle) * cross + (1 - jnp.cos(angle)) * cross @ cross
-
-
 def turn_between(start: Any, end: Any) -> jax.Array:
     """The rotation vector, in the outer frame, that takes one orientation to another."""
-    sine, cosine = jnp.cross(start.T, end.T).sum(0) / 2, ((start * end).sum() - 1) / 2
-    return sine * jnp.arctan2(norm(sine), cosine) / jnp.maximum(norm(sine), 1e-9)
+    return rotation_vector(end @ start.T)
 
 
 def angle_between(start: Any, end: Any) -> jax.Array:

@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
+from jaxrobot.envs.tabletop.scene import Pose, Scene
 from jaxrobot.geometry import norm
+from jaxrobot.geometry.transform import rotation as rotation_about
 from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason, first_reason
 from jaxrobot.policies.harness.manipulation import moves
 from jaxrobot.policies.harness.manipulation.goals import aim_point, destination, is_placed
@@ -28,7 +29,6 @@ from jaxrobot.policies.harness.manipulation.reach import (
     angle_between,
     fit,
     limited,
-    rotation_about,
     turn_between,
 )
 from jaxrobot.policies.harness.manipulation.seating import SEATS, Seats, find_seats

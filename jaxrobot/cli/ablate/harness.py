@@ -1,0 +1,86 @@
+"""What each part of the execution harness is worth, on the same episodes."""
+
+import dataclasses
+import pathlib
+from typing import Any
+
+import tyro
+
+from jaxrobot.cli import output, suites
+from jaxrobot.errors import check_choice
+from jaxrobot.evaluation.journal import Journal
+from jaxrobot.evaluation.stream import Columns, take
+from jaxrobot.evaluation.suites import summary
+from jaxrobot.runs import Table, new_run
+
+_ARMS: dict[str, dict[str, Any]] = {
+    "full": {},
+    "static": {"reacts": False},
+    "fixed_sequence": {"reacts": False, "retries": False},
+    "no_recoveries": {"without": ["recovery"]},
+    "no_analytic_skills": {"without": ["analytic"]},
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(suites.Selection):
+    study: tyro.conf.Positional[str] = "harness"
+    """What to ablate."""
+    on: str = suites.BUILT_IN
+    """tabletop, libero-pro, a BDDL file, or a folder of them."""
+
+    def check(self) -> None:
+        check_choice("study", self.study, ["harness"])
+        super().check()
+
+
+def _against_full(full: Columns, arm: Columns, tasks: int, seed: int) -> dict[str, Any]:
+    differences = full["success"].astype(int) - arm["success"]
+    interval = summary.cell_bootstrap(full["episode"] % tasks, differences, seed)
+    return output.compared(full["success"], arm["success"]) | {"interval": interval}
+
+
+def run(config: Config, out: pathlib.Path | None) -> None:
+    with suites.open_bench(config.on, config) as bench:
+        config = dataclasses.replace(config, on=suites.absolute(config.on))
+        arms = {name: bench.harness.rules(**changes) for name, changes in _ARMS.items()}
+        with new_run(out, "ablate-harness", config) as folder:
+            table, times = suites.run_into(folder, bench, arms, config.seed)
+            own = {name: take(table, table["rules"] == name) for name in arms}
+            paired = [
+                {
+                    "arm": name,
+                    **_against_full(own["full"], own[name], len(bench.tasks), config.seed),
+                }
+                for name in list(arms)[1:]
+            ]
+            details = {
+                "arms": [
+                    {"arm": name, **summary.rates(t), **summary.reactions(t)}
+                    for name, t in own.items()
+                ],
+                "comparisons": paired,
+                "skills": [
+                    {"arm": name, **row}
+                    for name, t in own.items()
+                    for row in summary.by_skill(t)
+                    if row["calls"]
+                ],
+            }
+            for row in paired:
+                print(f"full against {row['arm']}: {output.describe_comparison(row)}")
+            captions = {"comparisons": "Of the full harness. Intervals resample whole tasks."}
+            sections = [
+                Table.of(name.title(), captions.get(name, ""), rows)
+                for name, rows in details.items()
+                if rows
+            ]
+            results = {
+                "command": "ablate",
+                "study": "harness",
+                **bench.facts,
+                "episodes": bench.episodes,
+                **times,
+            }
+            output.finish(folder, "Ablation: the harness", results, sections, details)
+            Journal(folder).discard()

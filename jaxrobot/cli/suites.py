@@ -1,0 +1,183 @@
+"""What `eval` and `ablate harness` share: which tabletop tasks to run, and on which simulator."""
+
+import contextlib
+import dataclasses
+import logging
+import pathlib
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxrobot.cli import output, stored
+from jaxrobot.envs.tabletop import PERTURBED, Tabletop, built_in_tasks, step_limit
+from jaxrobot.errors import InputError, check_positive
+from jaxrobot.evaluation.journal import Journal
+from jaxrobot.evaluation.stream import Columns, join, take
+from jaxrobot.evaluation.suites import BatchedWorlds, SuiteRunner, Task, Worlds
+from jaxrobot.evaluation.timing import WorkClock
+from jaxrobot.formats.bddl import read_bddl
+from jaxrobot.interop.libero import STATES, LiberoWorlds
+from jaxrobot.policies.harness import Harness, Rules
+from jaxrobot.policies.harness.manipulation import tabletop_harness
+from jaxrobot.runs import RunFolder
+
+BUILT_IN, REAL = "tabletop", "libero-pro"
+_FIRST_HELD_OUT = 30  # the skills were developed on the official states before this one
+_EPISODES_PER_TASK = {BUILT_IN: 24, REAL: STATES - _FIRST_HELD_OUT}
+_MOST_STEPS = 950  # LIBERO raises an error after 1,000, with settling and rest
+
+
+@dataclasses.dataclass(frozen=True)
+class Selection:
+    episodes: int | None = None
+    """How many in all, dealt to the tasks in turn. By default 24 for each, or 20 on libero-pro."""
+    suites: tuple[str, ...] = ()
+    """Of tabletop or libero-pro, such as libero_goal. By default, the four perturbed ones."""
+    tasks: tuple[int, ...] = ()
+    """The numbers of the tasks to run in each suite. By default, all."""
+    max_steps: int | None = None
+    """Ends an episode. By default, the benchmark's limit for the suite."""
+    policy: str | None = None
+    """module:name of a Harness with your own skills."""
+    libero_python: str | None = None
+    """For libero-pro: the Python of an environment in which it is installed."""
+    first_state: int | None = None
+    """For libero-pro: the first official initial state to run. By default 30."""
+    workers: int = 1
+    """For libero-pro: how many processes simulate."""
+    seed: int = 0
+    """Decides every episode. On libero-pro it places the fixtures, which the states leave out."""
+
+    def check(self) -> None:
+        given = {"episodes": self.episodes, "max_steps": self.max_steps, "workers": self.workers}
+        check_positive(**{name: value for name, value in given.items() if value is not None})
+
+
+class Bench(NamedTuple):
+    tasks: list[Task]
+    worlds: Worlds
+    harness: Harness
+    episodes: int
+    first_start: int
+    facts: dict[str, Any]  # for the summary
+
+
+def bddl_files(target: str) -> list[pathlib.Path]:
+    """The file, or those in the folder and in the folders in it."""
+    path = pathlib.Path(target)
+    if not path.is_dir():
+        return [path] if path.suffix.lower() == ".bddl" else []
+    found = (file for depth in ("*", "*/*") for file in sorted(path.glob(depth)))
+    return [file for file in found if file.suffix.lower() == ".bddl" and file.name[0] != "."]
+
+
+def is_tabletop(target: str) -> bool:
+    return target in (BUILT_IN, REAL) or bool(
+        target and bddl_files(target) and not stored.is_run(pathlib.Path(target))
+    )
+
+
+def absolute(target: str) -> str:
+    return target if target in (BUILT_IN, REAL) else str(pathlib.Path(target).resolve())
+
+
+def _own_tasks(target: str, selection: Selection) -> list[Task]:
+    for name in ("libero_python", "first_state", *["suites"] * (target != BUILT_IN)):
+        if getattr(selection, name) not in (None, ()):
+            raise InputError(f"{name} does not apply to {target}.")
+    if target == BUILT_IN:
+        cells = ((suite, built_in_tasks(suite)) for suite in selection.suites or PERTURBED)
+        return [
+            Task(suite, n, p, step_limit(suite, p))
+            for suite, own in cells
+            for n, p in enumerate(own)
+        ]
+    tasks: list[Task] = []
+    for file in bddl_files(target):
+        suite = file.resolve().parent.name
+        number, limit = sum(task.suite == suite for task in tasks), Tabletop(file).max_steps
+        tasks.append(Task(suite, number, read_bddl(file), limit, str(file)))
+    if not tasks:
+        raise InputError(f"{target} is not {BUILT_IN}, {REAL}, a BDDL file or a folder of them.")
+    return tasks
+
+
+def _harness(name: str | None) -> Harness:
+    harness = stored.import_policy(name)[0] if name else tabletop_harness()
+    if not isinstance(harness, Harness):
+        raise InputError(f"{name} must be a Harness, such as tabletop_harness(skills) gives.")
+    return harness
+
+
+def _real_facts(worlds: LiberoWorlds) -> dict[str, Any]:
+    versions = worlds.ask("versions")
+    if not versions["mujoco"].startswith("3.3."):
+        message = "LIBERO's scores depend on MuJoCo's contacts. Use 3.3, and not %s."
+        logging.getLogger("jaxrobot").warning(message, versions["mujoco"])
+    return {"simulator": "the real LIBERO-Pro", "simulator_versions": versions}
+
+
+def _chosen(tasks: list[Task], selection: Selection) -> list[Task]:
+    numbers = {task.number for task in tasks}
+    if len(set(selection.suites)) < len(selection.suites):
+        raise InputError(f"suites names one twice: {', '.join(selection.suites)}.")
+    if missing := set(selection.tasks) - numbers:
+        raise InputError(f"There is no task {min(missing)}. Choose from 0 to {max(numbers)}.")
+    chosen = (task for task in tasks if task.number in (selection.tasks or numbers))
+    return [task._replace(max_steps=selection.max_steps or task.max_steps) for task in chosen]
+
+
+@contextlib.contextmanager
+def open_bench(target: str, selection: Selection) -> Iterator[Bench]:
+    harness, facts = _harness(selection.policy), {"geometry": "read from the simulator's state"}
+    if target != REAL:
+        tasks = _chosen(_own_tasks(target, selection), selection)
+        episodes = selection.episodes or _EPISODES_PER_TASK[BUILT_IN] * len(tasks)
+        worlds = BatchedWorlds(-(-episodes // len(tasks)))
+        yield Bench(
+            tasks, worlds, harness, episodes, 0, {"simulator": "jaxrobot's own models", **facts}
+        )
+        return
+    if not selection.libero_python:
+        raise InputError(f"{REAL} needs --libero-python PATH. docs/libero.md has the set-up.")
+    if (selection.max_steps or 0) > _MOST_STEPS:
+        raise InputError(f"max_steps is {selection.max_steps}, but LIBERO allows {_MOST_STEPS}.")
+    with contextlib.closing(LiberoWorlds(selection.libero_python, selection.workers)) as real:
+        facts = _real_facts(real) | facts
+        tasks = _chosen(real.tasks(selection.suites or PERTURBED), selection)
+        first = _FIRST_HELD_OUT if selection.first_state is None else selection.first_state
+        episodes = selection.episodes or min(_EPISODES_PER_TASK[REAL], STATES - first) * len(tasks)
+        if not (0 <= first < STATES and episodes <= (STATES - first) * len(tasks)):
+            raise InputError(
+                f"A task has the initial states 0 to {STATES - 1}, so {len(tasks)} tasks do not"
+                f" have {episodes} episodes from state {first}. Change episodes or first_state."
+            )
+        yield Bench(tasks, real, harness, episodes, first, facts)
+
+
+def run_into(
+    folder: RunFolder, bench: Bench, arms: Mapping[str, Rules], seed: int
+) -> tuple[Columns, dict[str, float]]:
+    """Run what the folder's journal lacks, and write the tables. It also gives the times."""
+    journal, runner = Journal(folder), SuiteRunner(bench.harness, bench.worlds, arms, seed)
+    done = {
+        pair
+        for part in journal.tables()
+        for pair in zip(part["episode"], part["rules"], strict=True)
+    }
+    count = len(done)
+    with (
+        output.progress_bar("evaluating", bench.episodes * len(arms), "episodes") as progress,
+        WorkClock() as clock,
+    ):
+        for finished in runner.run(bench.tasks, bench.episodes, bench.first_start, done):
+            journal.add(finished)
+            progress(count := count + len(finished.table["episode"]))
+    times = clock.times()
+    journal.save()
+    table = join(list(journal.tables()))
+    table = take(table, np.argsort(table["episode"], kind="stable"))
+    folder.write_table("episodes", table)
+    journal.gather("evidence")
+    return table, times | {"actions_per_second": runner.actions / times["run_seconds"]}

@@ -1,0 +1,92 @@
+"""Evaluate the harness on tabletop tasks: ours, your BDDL files, or the real LIBERO-Pro.
+
+`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes.
+"""
+
+import dataclasses
+import pathlib
+from typing import Any
+
+import numpy as np
+import tyro
+
+from jaxrobot.cli import output, suites
+from jaxrobot.evaluation.failures import failure_groups
+from jaxrobot.evaluation.journal import Journal
+from jaxrobot.evaluation.stream import Columns, take
+from jaxrobot.evaluation.suites import summary
+from jaxrobot.evaluation.suites.timeline import timeline
+from jaxrobot.runs import RunFolder, Section, Table, new_run, read_table
+
+_TIMELINES = 6  # of failures
+_GROUPED_BY = ("episode", "success", "suite", "ending", "last_capability", "last_reason")
+
+
+@dataclasses.dataclass(frozen=True)
+class Config(suites.Selection):
+    target: tyro.conf.Positional[str] = suites.BUILT_IN
+    """tabletop, libero-pro, a BDDL file, or a folder of them."""
+    without: tuple[str, ...] = ()
+    """Skills to switch off, by name or by kind: analytic, recovery or learned."""
+
+
+def describe(row: dict[str, Any]) -> str:
+    low, high = row["success_interval"]
+    return f"{row['success_rate']:.1%} of {row['episodes']:,} episodes ({low:.1%} to {high:.1%})"
+
+
+def _timelines(
+    folder: RunFolder, table: Columns, examples: list[int], bench: suites.Bench
+) -> list[Section]:
+    evidence, sections = read_table(folder.path / "evidence.parquet"), []
+    for episode in dict.fromkeys([0, *examples[:_TIMELINES]]):
+        row, task = take(table, episode), bench.tasks[episode % len(bench.tasks)]
+        caption = (
+            f"{task.suite} {task.number}: {task.problem.language}. It ended by: {row['ending']}."
+        )
+        rows = take(evidence, evidence["episode"] == episode)
+        sections.append(timeline(f"Episode {episode}", caption, rows, row["steps"]))
+    return sections
+
+
+def _print(results: dict[str, Any], details: dict[str, Any]) -> None:
+    print(f"Success: {describe(results)}, on {results['simulator']}.")
+    for row in details["suites"] * (len(details["suites"]) > 1):
+        print(f"  {row['suite']}: {describe(row)}")
+    if not np.isnan(results["holds_at_rest"]):
+        print(f"After release and a second's rest, {results['holds_at_rest']:.1%} of them hold.")
+    counts = (f"{results[name]:,} {name.replace('_', '-')}" for name in summary.COUNTS)
+    print(f"{', '.join(counts)}. Geometry is {results['geometry']}.")
+    if results["contaminated"]:
+        print(f"{results['contaminated']:,} episodes are contaminated, and count as failures.")
+
+
+def resume(config: Config, out: pathlib.Path) -> None:
+    if (out / "report.html").exists():
+        print(f"The run in {out} is already finished.")
+    else:
+        run(config, out, is_resumed=True)
+
+
+def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> None:
+    name = pathlib.Path(config.target).stem
+    with suites.open_bench(config.target, config) as bench:
+        config = dataclasses.replace(config, target=suites.absolute(config.target))
+        arms = {"full": bench.harness.rules(config.without)}
+        with new_run(out, f"eval-{name}", config, is_resumed) as folder:
+            table, times = suites.run_into(folder, bench, arms, config.seed)
+            results = {"command": "eval", "task": name, **bench.facts, **summary.rates(table)}
+            results |= summary.reactions(table) | times
+            details = {
+                "suites": summary.by_suite(table),
+                "skills": summary.by_skill(table),
+                "tasks": summary.by_task(table, bench.tasks),
+                "failures": failure_groups({column: table[column] for column in _GROUPED_BY}),
+            }
+            _print(results, details)
+            tables = [Table.of(title.title(), "", rows) for title, rows in details.items() if rows]
+            pictures = _timelines(
+                folder, table, [group["example"] for group in details["failures"]], bench
+            )
+            output.finish(folder, f"Evaluation: {name}", results, [*tables, *pictures], details)
+            Journal(folder).discard()
