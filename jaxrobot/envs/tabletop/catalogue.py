@@ -1,4 +1,4 @@
-"""Light models of LIBERO's objects and fixtures: a few solids each, in the original's size and mass.
+"""Light models of LIBERO's objects and fixtures: a few solids each, of the real size and mass.
 
 Each has the original's origin, as LIBERO's predicates measure from that, and stands as it rests.
 """

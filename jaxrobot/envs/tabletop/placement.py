@@ -68,7 +68,8 @@ def _on_part(layout: Layout, number: int, support: str) -> Spawn:
 
 
 def compile_start(layout: Layout, problem: Problem, arena: Arena) -> Start:
-    joints, waiting = np.zeros((MAX_PARTS, 2)), {}
+    joints = np.zeros((MAX_PARTS, 2))
+    waiting: dict[int, Spawn] = {}
     for predicate, (name, *others) in problem.init:
         if predicate in ("on", "in"):
             number, region = root_of(layout, name), problem.regions.get(others[0])
@@ -100,14 +101,11 @@ def compile_start(layout: Layout, problem: Problem, arena: Arena) -> Start:
 
 def sample_start(start: Start, slides: np.ndarray, key: jax.Array) -> tuple[jax.Array, ...]:
     """Each part's position, yaw and joint. `slides` is how its joint moves it, in its own frame."""
-    joint_key, *keys = jax.random.split(key, 1 + MAX_PARTS)
-    joints = start.joints[:, 0] + jnp.diff(start.joints)[:, 0] * jax.random.uniform(
-        joint_key, (MAX_PARTS,)
-    )
+    chances = jax.random.uniform(key, (MAX_PARTS * _TRIES * 4,)).reshape(MAX_PARTS, _TRIES, 4)
+    joints = start.joints[:, 0] + jnp.diff(start.joints)[:, 0] * chances[:, 1, 3]
 
     def place(carry: Any, row: tuple[Spawn, jax.Array]) -> tuple[Any, None]:
-        (positions, yaws, radii), (spawn, key) = carry, row
-        draws = jax.random.uniform(key, (_TRIES, 4))
+        (positions, yaws, radii), (spawn, draws) = carry, row
         ranges = spawn.ranges[(draws[:, 2] * spawn.range_count).astype(int)]
         shift = (joints[:, None] * slides)[spawn.part]
         x, y = (ranges[:, :2] + draws[:, :2] * (ranges[:, 2:] - ranges[:, :2]) + shift[:2]).T
@@ -125,5 +123,5 @@ def sample_start(start: Start, slides: np.ndarray, key: jax.Array) -> tuple[jax.
         ), None
 
     none = jnp.zeros((MAX_PARTS, 3)), jnp.zeros(MAX_PARTS), jnp.zeros(MAX_PARTS)
-    (positions, yaws, _), _ = jax.lax.scan(place, none, (start.spawns, jnp.stack(keys)))
+    (positions, yaws, _), _ = jax.lax.scan(place, none, (start.spawns, chances))
     return positions, yaws, joints

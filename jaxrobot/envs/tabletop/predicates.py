@@ -1,4 +1,4 @@
-"""LIBERO's predicates, with their quirks. A goal is arrays, so tasks of one scene share a kernel."""
+"""LIBERO's predicates, with their quirks. A goal is arrays, so tasks can share a kernel."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple

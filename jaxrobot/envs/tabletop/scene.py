@@ -4,6 +4,7 @@ A `Layout` holds what never changes, and a `Scene` what each step shows. Neither
 """
 
 import dataclasses
+import functools
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -138,11 +139,19 @@ class Scene(NamedTuple):
     stopped: Any  # the world's own safety check cut the last action short
 
 
+_zeros = functools.partial(np.zeros, dtype=np.float32)
 BLANK_SCENE = Scene(
-    Pose(np.zeros((MAX_PARTS, 3), "f4"), np.zeros((MAX_PARTS, 3, 3), "f4")),
-    *(np.zeros(shape, "f4") for shape in (MAX_PARTS, 7, 7, (7, 7))),
-    Pose(np.zeros(3, "f4"), np.zeros((3, 3), "f4")),
-    *(np.zeros((), kind) for kind in ("f4", "f4", "i4", bool, bool)),
+    parts=Pose(_zeros((MAX_PARTS, 3)), _zeros((MAX_PARTS, 3, 3))),
+    joints=_zeros(MAX_PARTS),
+    arm=_zeros(7),
+    arm_speed=_zeros(7),
+    arm_mass=_zeros((7, 7)),
+    hand=Pose(_zeros(3), _zeros((3, 3))),
+    opening=_zeros(()),
+    grip=_zeros(()),
+    steps_left=np.int32(0),
+    verdict=np.False_,
+    stopped=np.False_,
 )
 
 

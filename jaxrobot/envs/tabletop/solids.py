@@ -55,7 +55,7 @@ def crate(x: Span, y: Span, z: Span, wall: float, without: str = "+z") -> list[S
         low, high = (x, y, z)[axis]
         for sign, span in (("-", (low, low + wall)), ("+", (high - wall, high))):
             if sign + name not in without:
-                sides.append(block(*(span if a == axis else s for a, s in enumerate((x, y, z)))))
+                sides.append(block(**{"x": x, "y": y, "z": z, name: span}))  # type: ignore[arg-type]
     return sides
 
 

@@ -32,7 +32,7 @@ from jaxrobot.trees import choose
 
 CONTROLLER = Controller(tuple(HOME), coupled=False)
 _FINGER_STIFFNESS, _FINGER_FORCE = 1000.0, 20.0
-_MARGIN, _SPARE_SLOTS = 0.004, 96  # gravity closes 2.7 mm in a step
+_MARGIN, _SPARE_SLOTS = 0.004, 256  # gravity closes 2.7 mm in a step
 _TOUCH = 0.0005  # m: hard contacts rest at a gap of zero, give or take rounding
 
 
@@ -51,7 +51,7 @@ class Table:
         self.arm, self.fields = Arm(self.sim), model_fields(model)
         self.layout = read_layout(self.fields, dict(objects + fixtures), (), ROBOT)
         self.step = jax.jit(fuse(self._step))
-        self.start = jax.jit(fuse(self._start))
+        self.start = jax.jit(self._start)
 
     def _observe(self, physics: State, **known: Any) -> Scene:
         bodies, arm = self.sim.bodies(physics), self.arm.read(physics)
@@ -82,18 +82,18 @@ class Table:
         aim = jnp.where((action[3:6] == 0).all(), world.aim, turned)
         target = Pose(scene.hand.position + MAX_SHIFT * action[:3], aim)
         grip = jnp.clip(scene.grip - GRIP_STEP * jnp.sign(action[6]), 0, MAX_OPENING)
-        # A violation that the observation has shown is the policy's to answer.
-        was_safe = speed_risk(scene.arm_speed) <= 1
 
         def substep(_: jax.Array, carry: Any) -> Any:
             physics, target, stopped = carry
             arm = self.arm.read(physics)
-            stops = was_safe & ~stopped & (speed_risk(arm.speeds) > 1)
+            stops = ~stopped & (speed_risk(arm.speeds) > 1)
             target = choose(stops, Pose(arm.position, arm.rotation), target)
             force = jnp.clip(
                 _FINGER_STIFFNESS * (grip - arm.width) / 2, -_FINGER_FORCE, _FINGER_FORCE
             )
-            after, _ = CONTROLLER.drive(self.arm, physics, jnp.zeros(9), Goal(*target, force))
+            after, _ = CONTROLLER.drive(
+                self.arm, physics, jnp.zeros(9), Goal(target.position, target.rotation, force)
+            )
             return after.replace(status=after.status | physics.status), target, stopped | stops
 
         start = world.physics.replace(status=jnp.int32(0)), target, jnp.array(False)
@@ -109,19 +109,21 @@ class Table:
         return jax.lax.cond(is_live, self._advance, lambda _, world, __: world, goal, world, action)
 
     def _start(self, start: Start, steps: Any, key: jax.Array) -> World:
-        parts, model = self.layout.parts, self.sim.model
         slides = np.zeros((MAX_PARTS, 3))
-        slides[: len(parts)] = [
-            p.joint.axis * p.joint.slides if p.joint else np.zeros(3) for p in parts
-        ]
-        positions, yaws, joints = sample_start(start, slides, key)
+        for number, part in enumerate(self.layout.parts):
+            slides[number] = part.joint.axis * part.joint.slides if part.joint else 0
+        return fuse(self._arrange)(*sample_start(start, slides, key), steps)
+
+    def _arrange(self, positions: Any, yaws: Any, joints: Any, steps: Any) -> World:
+        parts = self.layout.parts
         turns = quaternion.from_rotation_vector(yaws[:, None] * np.array([0, 0, 1]))
         frames, numbers = jnp.hstack([positions, turns]), np.arange(len(parts))
-        loose, moving = (numbers[[bool(p[field]) for p in parts]] for field in (6, 7))
+        loose = numbers[[part.is_free for part in parts]]
+        moving = numbers[[part.joint is not None for part in parts]]
         fixed = np.setdiff1d(numbers[1:], [*loose, *moving])
         arm = np.append(HOME, [MAX_OPENING / 2] * 2)
         qpos = jnp.concatenate([arm, frames[loose].ravel(), joints[moving]])
-        physics = self.sim.init(qpos.reshape(model.nq))
+        physics = self.sim.init(qpos)
         physics = self.sim.place_mocap(physics, frames[fixed, :3], frames[fixed, 3:])
         no, left = jnp.array(False), jnp.int32(steps + SETTLING_ACTIONS)
         scene = self._observe(

@@ -1,7 +1,8 @@
 """Run the harness task by task. It is compiled apart from the physics, and so only once."""
 
+import functools
 import itertools
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -20,6 +21,18 @@ REST_STEPS = 8 + CONTROL_RATE  # the fingers open, and then a second passes
 _ENDINGS = np.array(["verdict", "diverged", "contaminated", "gave_up", "step_limit"], object)
 
 
+@functools.lru_cache(4)
+def _programs(harness: Harness) -> tuple[Callable[..., Any], ...]:
+    def act_if(params: Params, memory: Any, scene: Scene, is_acting: jax.Array) -> Any:
+        # A verdict keeps an idle lane from grounding anything.
+        scene = scene._replace(verdict=scene.verdict | ~is_acting)
+        after, action, _ = harness.act(params, memory, scene)
+        return choose(is_acting, after, memory), action, harness.has_given_up(params, after)
+
+    act = jax.jit(jax.vmap(act_if, (None, 0, 0, 0)))
+    return jax.jit(jax.vmap(harness.init)), act, jax.jit(jax.vmap(harness.outcome))
+
+
 class SuiteRunner:
     """`arms` names the rules under which each episode is run."""
 
@@ -28,15 +41,7 @@ class SuiteRunner:
     ) -> None:
         self.harness, self.worlds, self.arms, self.seed = harness, worlds, arms, seed
         self.actions = 0  # that the worlds have taken, after settling
-        self._init, self._outcome = (jax.jit(jax.vmap(f)) for f in (harness.init, harness.outcome))
-        self._act = jax.jit(jax.vmap(self._act_if, (None, 0, 0, 0)))
-
-    def _act_if(self, params: Params, memory: Any, scene: Scene, is_acting: jax.Array) -> Any:
-        # A latched verdict keeps an idle lane from grounding anything.
-        after, action, _ = self.harness.act(
-            params, memory, scene._replace(verdict=scene.verdict | ~is_acting)
-        )
-        return choose(is_acting, after, memory), action, self.harness.has_given_up(params, after)
+        self._init, self._act, self._outcome = _programs(harness)
 
     def _wave(self, task: Task, rules: Rules, starts: np.ndarray) -> tuple[Columns, Columns]:
         """The rows of the episodes, and of their evidence, whose `job` is the lane."""

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-REST = [0, 0, 0, 0, 0, 0, -1]
+REST = [0.0] * 6 + [-1.0]
 SETTLING_ACTIONS = 10  # the benchmark's convention, as objects start in the air
 MAX_STATE_BYTES = 1 << 24
-_ARRAYS = (
+FIELDS = (
     *("body_parentid", "body_pos", "body_quat", "body_ipos", "body_mass"),
     *("geom_bodyid", "geom_type", "geom_pos", "geom_quat", "geom_size"),
     *("geom_contype", "geom_conaffinity", "site_bodyid", "site_pos", "site_quat", "site_size"),
@@ -104,7 +104,7 @@ class Simulator:
             f"{kind}_name": [getattr(model, kind)(index).name for index in range(count)]
             for kind, count in counts.items()
         }
-        arrays = {field: getattr(model, field).tolist() for field in _ARRAYS}
+        arrays = {field: getattr(model, field).tolist() for field in FIELDS}
         return names | arrays
 
     def _skip_repeated_work(self) -> None:
@@ -117,17 +117,19 @@ class Simulator:
         if mujoco.mj_version() < 337:
             return
         sim = self._env.sim
-        model, data, prepared = sim.model._model, sim.data._data, []
+        model, data, is_prepared = sim.model._model, sim.data._data, False
 
         def prepare() -> None:
-            if not prepared:
+            nonlocal is_prepared
+            if not is_prepared:
                 mujoco.mj_step1(model, data)
-                prepared.append(True)
+            is_prepared = True
 
         def finish() -> None:
+            nonlocal is_prepared
             prepare()
             mujoco.mj_step2(model, data)
-            prepared.clear()
+            is_prepared = False
 
         def step(action: Any, whole_step: Any = self._env.step) -> Any:
             sim.forward, sim.step = prepare, finish

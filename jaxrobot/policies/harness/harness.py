@@ -87,6 +87,18 @@ def _swap(items: tuple[Any, ...], place: int, item: Any) -> tuple[Any, ...]:
     return (*items[:place], _like(items[place], item), *items[place + 1 :])
 
 
+def _imposed_end(rules: Rules, memory: Memory, is_safe: Any, earlier: Epochs) -> jax.Array:
+    command, now = memory.brain.command, memory.epochs
+    return first_reason(
+        (memory.verdict, Reason.VERDICT),
+        (~is_safe, Reason.UNSAFE),
+        ((now.scene != earlier.scene) | (now.task != earlier.task), Reason.STALE),
+        (command.budget <= 0, Reason.BUDGET_SPENT),
+        (memory.clock >= command.lease, Reason.LEASE_EXPIRED),
+        (rules.reacts & (memory.idle_decisions >= rules.patience), Reason.STAGNANT),
+    )
+
+
 class Harness:
     """A policy whose `params` are `Params`. Without a live command, its action is `robot.rest`."""
 
@@ -136,21 +148,7 @@ class Harness:
         memory = self._enter_epochs(memory, vitals.epochs)
         memory = memory._replace(verdict=memory.verdict | vitals.verdict)
         memory = choose(is_decision, self._monitor(params.rules, memory), memory)
-        command = memory.brain.command
-        imposed = first_reason(
-            (memory.verdict, Reason.VERDICT),
-            (~is_safe, Reason.UNSAFE),
-            (
-                (np.ones(2, bool) & (jnp.array(before.epochs) != jnp.array(vitals.epochs))).any(),
-                Reason.STALE,
-            ),
-            (command.budget <= 0, Reason.BUDGET_SPENT),
-            (memory.clock >= command.lease, Reason.LEASE_EXPIRED),
-            (
-                params.rules.reacts & (memory.idle_decisions >= params.rules.patience),
-                Reason.STAGNANT,
-            ),
-        )
+        imposed = _imposed_end(params.rules, memory, is_safe, before.epochs)
         note = functools.partial(self._note, vitals.risk, self.robot.summary(obs))
         memory = self._end(memory, imposed, note)
         is_running = memory.brain.command.capability != NOTHING
@@ -167,11 +165,15 @@ class Harness:
         return _like(before, memory._replace(clock=memory.clock + 1)), action, command
 
     def _enter_epochs(self, memory: Memory, epochs: Epochs) -> Memory:
-        """A new task starts with a clear verdict and a new plan."""
-        is_new = epochs.task != memory.epochs.task
-        brain = memory.brain._replace(planner=self.planner.init(), failures=0)
+        """A new task starts afresh. In a new scene, no reaction may reuse the old advice."""
+        brain = memory.brain
+        is_stale = (epochs.scene != memory.epochs.scene) & (brain.end > Reason.COMPLETED)
+        kept = memory._replace(
+            brain=brain._replace(end=jnp.where(is_stale, Reason.STALE, brain.end))
+        )
+        brain = brain._replace(planner=self.planner.init(), failures=0, end=Reason.NONE)
         fresh = memory._replace(verdict=False, brain=brain)
-        return choose(is_new, fresh, memory)._replace(epochs=epochs)
+        return choose(epochs.task != memory.epochs.task, fresh, kept)._replace(epochs=epochs)
 
     def _monitor(self, rules: Rules, memory: Memory) -> Memory:
         """Progress renews the lease."""
@@ -217,21 +219,18 @@ class Harness:
 
     def _reaction(self, rules: Rules, brain: Brain) -> tuple[Any, Any]:
         """The decision after the latest outcome, and its capability unless that is to replan."""
-        last, has_failed = brain.advice.capability, brain.end > Reason.COMPLETED
-        substitute = jnp.asarray(self._substitutes)[last]
-        recovery = jnp.asarray(self._recoveries)[last, brain.end]
-        is_spent = brain.failures >= rules.most_failures
-        is_hopeless = is_spent | (
-            brain.was_refused & (last != self._learned) & (brain.failures > 1)
-        )
+        last, was_refused, failures = brain.advice.capability, brain.was_refused, brain.failures
+        has_failed = (brain.end > Reason.COMPLETED) & (brain.end != Reason.STALE)
+        is_known = (last >= 0) & (last < len(self.skills))
+        is_hopeless = was_refused & (last != self._learned) & (failures > 1)
         options = (
             (
                 Event.SUBSTITUTE,
-                substitute,
-                (last >= 0) & (brain.was_refused | (brain.failures > 2)),
+                jnp.asarray(self._substitutes)[last],
+                is_known & (was_refused | (failures > 2)) & (brain.event != Event.SUBSTITUTE),
             ),
-            (Event.HAND_OVER, self._learned, is_hopeless & (brain.end != Reason.STALE)),
-            (Event.RECOVER, recovery, last >= 0),
+            (Event.HAND_OVER, self._learned, is_hopeless | (failures >= rules.most_failures)),
+            (Event.RECOVER, jnp.asarray(self._recoveries)[last, brain.end], is_known),
         )
         event, capability = jnp.int32(Event.REPLAN), jnp.int32(NOTHING)
         for option, skill, fits in reversed(options):

@@ -1,4 +1,4 @@
-"""What the symbols in advice mean: (part, place, relation, turn) or (part, 1 to open or -1 to shut)."""
+"""The meaning of advice: (part, place, side, turn), or (part, 1 to open or -1 to shut)."""
 
 import enum
 from typing import Any
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.tabletop.scene import Box, Pose, Scene
-from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS
+from jaxrobot.policies.harness.manipulation.holds import Mechanism
 from jaxrobot.policies.harness.manipulation.reach import UP
 from jaxrobot.policies.harness.manipulation.survey import Knowledge, Place, Shape
 from jaxrobot.trees import choose
@@ -40,8 +40,12 @@ def destination(known: Knowledge, scene: Scene, arguments: jax.Array) -> Place:
     return choose(arguments[2] == Side.NONE, place, beside)
 
 
+def opens_sideways(place: Place) -> jax.Array:
+    return abs(place.entry[2]) < 0.5
+
+
 def has_roof(place: Place) -> jax.Array:
-    return (abs(place.entry[2]) < 0.5) | (place.closure >= 0)
+    return opens_sideways(place) | (place.closure >= 0)
 
 
 def is_placed(place: Place, pose: Pose, points: jax.Array) -> jax.Array:
@@ -60,12 +64,12 @@ def aim_point(place: Place, arguments: jax.Array, now: Pose) -> jax.Array:
     away = volume.pose.inverse().point(now.position)[:2]
     axis = (volume.half[:2] + 0.01 * abs(volume.pose.rotation[0, :2])).argmax()
     share = jnp.array([0, -0.6, 0])[arguments[3]] * jnp.where(away[axis] < 0, -1, 1)
-    outward = -0.55 * volume.extent() * place.entry * (abs(place.entry[2]) < 0.5)
+    outward = -0.55 * volume.extent() * place.entry * opens_sideways(place)
     return volume.pose.point(share * volume.half * (np.arange(3) == axis)) + outward
 
 
 def is_door(shape: Shape) -> jax.Array:
-    return ~shape.joint.slides & (2 * shape.bound.half[0] > DOOR_RADIUS)
+    return shape.mechanism == Mechanism.DOOR
 
 
 def joint_target(known: Knowledge, part: Any, direction: Any) -> tuple[jax.Array, jax.Array]:

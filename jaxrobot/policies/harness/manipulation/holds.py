@@ -1,5 +1,6 @@
-"""Where a hand can hold a part, worked out once from the part's boxes. All is in the part's frame."""
+"""Where a hand can hold a part, worked out once from its boxes, and in its own frame."""
 
+import enum
 import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -12,11 +13,20 @@ from jaxrobot.kernels import fuse
 from jaxrobot.policies.harness.manipulation.reach import FINGERTIP, Obstacles, hand_clearance
 
 HOLDS = 320  # for each part
-DOOR_RADIUS = 0.15  # a hinged part that reaches further from its axis is a door
+_DOOR_RADIUS = 0.15  # a hinged part that reaches further from its axis is a door
+_LEVER_OFFSET = 0.02  # and one whose middle is further from it is a handle
 _LINES, _PAD, _PAD_DEPTH = 160, 0.006, 0.0036
 _PITCHES = np.radians([0, -25, 25, -45, 45, -60, 60, -75, 75, -90, 90])
 _SHALLOWER = (0, 0.005, 0.009)  # a flat thing is taken by the pads' ends
 _FINGER_STIFFNESS, _FINGER_FORCE = 1000.0, 20.0  # N/m and N: a thin wall gets a weak grip
+
+
+class Mechanism(enum.IntEnum):
+    NONE = 0
+    DRAWER = enum.auto()
+    DOOR = enum.auto()
+    KNOB = enum.auto()
+    HANDLE = enum.auto()
 
 
 class Holds(NamedTuple):
@@ -105,7 +115,9 @@ def _squeeze(boxes: Box, points: np.ndarray, closing: np.ndarray, down: np.ndarr
         high[:, 0] - leave_held.max(2), 0.01
     )
     middle, width = points + closing * (low + high)[:, 0] / 2, (high - low).ravel()
-    return middle, width, 2 * (2 - squareness) + 70 * gaps.mean(1)
+    # Slanted faces that are far apart form a wedge, which the pads squeeze out.
+    slant = (2 - squareness) * (2 + 400 * np.maximum(width - 0.035, 0))
+    return middle, width, slant + 70 * gaps.mean(1)
 
 
 @jax.jit
@@ -116,7 +128,7 @@ def _own_clearances(boxes: Box, count: Any, poses: Pose, openings: Any) -> jax.A
 def _pinches(part: Part, seeds: Box, up: np.ndarray) -> Holds:
     """Grasps around `seeds`, which are some of the part's boxes."""
     found = list(_closing_lines(seeds, up, 0.6 if part.is_free else np.pi))
-    lines = np.vstack(found or [[0, 0, 0, 1, 0, 0]])
+    lines = np.vstack(found or [np.eye(6)[3]])
     lines = lines[spread(lines * np.repeat([1, 0.03], 3), 6 * _LINES)]
     closing = lines[:, 3:]
     down = unit(
@@ -205,17 +217,23 @@ def _door_holds(part: Part, up: np.ndarray) -> list[Holds]:
     return [pinches._replace(drives=pinches.drives + 1), pushes]
 
 
-def hinge_radius(part: Part) -> float:
-    assert part.joint
-    offsets = _across(part.boxes.corners() - part.joint.anchor, part.joint.axis)
-    return float(np.linalg.norm(offsets, axis=-1).max())
+def mechanism_of(part: Part) -> Mechanism:
+    if part.joint is None or not len(part.boxes.half):
+        return Mechanism.NONE
+    if part.joint.slides:
+        return Mechanism.DRAWER
+    offsets = _across(part.boxes.corners().reshape(-1, 3) - part.joint.anchor, part.joint.axis)
+    if np.linalg.norm(offsets, axis=1).max() > _DOOR_RADIUS:
+        return Mechanism.DOOR
+    is_lever = np.linalg.norm(offsets.min(0) + offsets.max(0)) / 2 > _LEVER_OFFSET
+    return Mechanism.HANDLE if is_lever else Mechanism.KNOB
 
 
 def find_holds(part: Part, up: np.ndarray) -> Holds:
     """`HOLDS` varied ones, for a part that is free or has a joint."""
     if part.joint and part.joint.slides:
         groups = _drawer_holds(part, part.joint.axis * np.sign(part.joint.wide), up)
-    elif part.joint and hinge_radius(part) > DOOR_RADIUS:
+    elif mechanism_of(part) == Mechanism.DOOR:
         groups = _door_holds(part, up)
     else:
         groups = [_pinches(part, part.boxes, up)]

@@ -1,20 +1,23 @@
 """From an instruction to its steps. Every word must be accounted for, or it is refused."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from jaxrobot.envs.tabletop.scene import Layout
+from jaxrobot.envs.tabletop.scene import MAX_PARTS, Layout
 from jaxrobot.policies.harness.manipulation.words import Ambiguous, Choice, Lexicon, Unclear
 
 MAX_WORDS = 60
 MAX_STEPS = 8
 _PUT = "put|place|move|set|stack|insert|drop|transfer|lay|position|bring|store|take|stow|load"
 _PICK = "pick up|pick|grab|grasp|take|lift up|lift|get|fetch"
+_INTO = "(?:on|onto|in|into|inside|to|at|under)"
 _VERBS = f"{_PUT}|{_PICK}|push|slide|pull|open|close|shut|turn|switch|power|activate|deactivate"
 _REWORDINGS = {
-    r"['’]s\b|\b(?:the|a|an|please|that is|which is|carefully|gently|first|finally)\b|[.!\"-]": " ",
+    r"['’]s\b|\b(?:the|a|an|please|that is|which is|carefully|gently|first|finally|its)\b": " ",
+    r"[.!\"-]": " ",
     r"[,;]|\b(?:then|after that|afterwards)\b": " and ",
     r"\s+": " ",
     r"\band(?: and)+\b": "and",
@@ -66,9 +69,9 @@ class _Reader:
             if not self.in_hand:
                 raise Unclear("it is not said what to move")
             return self.in_hand
-        if found := re.fullmatch(r"(?:both|all|two)(?: of)? (.+)s", phrase):
-            if " and " not in phrase:
-                return [Choice((thing,)) for thing in self.lexicon.things(found[1])]
+        plural = re.fullmatch(r"(?:both|all|two)(?: of)? (.+)s", phrase)
+        if plural and " and " not in phrase:
+            return [Choice((thing,)) for thing in self.lexicon.things(plural[1])]
         phrase = phrase.removeprefix("both ")
         pieces = [phrase] if " between " in phrase else phrase.split(" and ")
         things = [self.lexicon.thing(piece) for piece in pieces]
@@ -81,9 +84,9 @@ class _Reader:
         if phrase in ("left", "right", "front", "back") and self.topic is not None:
             phrase = f"{phrase} of {self._topic_words()}"
         elif phrase in ("", "it", "there", "top", "top of it"):
-            if preposition in ("in", "into", "inside") and self.topic is not None:
-                if self.lexicon.name(self.topic) in self.lexicon.layout.sites:
-                    return Choice((self.topic,)), 0
+            is_inside = preposition in ("in", "into", "inside")
+            if is_inside and self.topic is not None and self.topic >= MAX_PARTS:
+                return Choice((self.topic,)), 0
             phrase = "top of " * ("top" in phrase) + self._topic_words()
         return self.lexicon.place(preposition, phrase)
 
@@ -100,19 +103,17 @@ class _Reader:
             place = self._place(found[0], phrase[found.end() :].strip())
             return [Step(verb, thing, *place) for thing in things]
 
-        prepositions = re.finditer(r"\b(?:on|onto|in|into|inside|to|at|under)\b", phrase)
+        prepositions = re.finditer(rf"\b{_INTO}\b", phrase)
         readings = (lambda found=found: read(found) for found in prepositions)
         return _one_reading(readings, f"{phrase!r} cannot be read as a thing and a place")
 
     def _move(self, verb: str, phrase: str) -> None:
         """The phrase may hold several moves: "mug on plate and bowl on stove"."""
-        try:
-            steps, rest = self._moves(verb, phrase), ""
-        except Unclear:
-            found = re.fullmatch(r"(.+? (?:on|onto|in|into|inside|to) .+?) and (.+)", phrase)
-            if not found:
-                raise
-            steps, rest = self._moves(verb, found[1]), found[2]
+        steps, rest = [], ""
+        if found := re.fullmatch(rf"(.+? {_INTO} .+?) and (.+ {_INTO} .+)", phrase):
+            with contextlib.suppress(Unclear):
+                steps, rest = self._moves(verb, found[1]), found[2]
+        steps = steps or self._moves(verb, phrase)
         self.steps += steps
         assert steps[-1].place
         self.topic = steps[-1].place.among[0]
@@ -138,7 +139,7 @@ class _Reader:
         elif found := re.fullmatch(r"(?:push|slide) (.+)", clause):
             self._move("push", found[1])
         elif (found := re.fullmatch(rf"(?:{_PICK}) (.+)", clause)) and not re.search(
-            r"^take .+ to ", clause
+            r"^take .+(?<! next) to ", clause
         ):
             self.in_hand = self._things(found[1].removesuffix(" up"))
         elif (found := re.fullmatch(r"\w+ them (\w+) (.+)", clause)) and not self.in_hand:

@@ -1,13 +1,16 @@
 """The built-in skills, with what each admits and what follows its failures."""
 
+import functools
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
 from jaxrobot.envs.tabletop.scene import MAX_PARTS, Scene
-from jaxrobot.geometry import norm
 from jaxrobot.policies.harness.contract import Attempt, Reason, Skill
-from jaxrobot.policies.harness.manipulation.goals import Side, destination, is_door
+from jaxrobot.policies.harness.manipulation.goals import Side, destination
 from jaxrobot.policies.harness.manipulation.grasping import is_holding
+from jaxrobot.policies.harness.manipulation.holds import Mechanism
 from jaxrobot.policies.harness.manipulation.mechanisms import WORK, ground_work
 from jaxrobot.policies.harness.manipulation.push import PUSH, ground_push
 from jaxrobot.policies.harness.manipulation.recovery import (
@@ -44,23 +47,10 @@ def _can_reseat(known: Knowledge, scene: Scene, attempt: Attempt) -> jax.Array:
     return _can_move(known, scene, attempt) & is_near
 
 
-def _works(kind: str) -> "jax.tree_util.Partial":
-    def admits(known: Knowledge, _scene: Scene, attempt: Attempt) -> jax.Array:
-        part, direction = attempt.arguments[:2]
-        shape = known.survey.shape(part)
-        joint = shape.joint
-        turns = ~joint.slides & ~is_door(shape)
-        is_lever = norm(jnp.cross(joint.axis, shape.bound.pose.position - joint.anchor)) > 0.02
-        fits = {
-            "drawer": joint.slides,
-            "door": is_door(shape),
-            "knob": turns & ~is_lever,
-            "handle": turns & is_lever,
-        }
-        is_known = (part >= 0) & (part < MAX_PARTS) & (abs(direction) == 1)
-        return is_known & (joint.wide != joint.shut) & fits[kind]
-
-    return admits
+def _can_work(kind: Mechanism, known: Knowledge, _scene: Scene, attempt: Attempt) -> jax.Array:
+    part, direction = attempt.arguments[:2]
+    is_known = (part >= 0) & (part < MAX_PARTS) & (abs(direction) == 1)
+    return is_known & (known.survey.shapes.mechanism[part] == kind)
 
 
 _STUCK = {
@@ -71,30 +61,25 @@ _STUCK = {
 _CARRYING = _STUCK | {Reason.MISSED: "regrasp", Reason.MISPLACED: "reseat"}
 _WORKING = _STUCK | {Reason.MISSED: "release_and_retreat"}
 
+
+def _carrying(name: str, admits: Any, **others: Any) -> Skill:
+    return Skill(name, ground_transfer, TRANSFER, admits, recoveries=_CARRYING, **others)
+
+
+def _working(name: str, kind: Mechanism) -> Skill:
+    return Skill(name, ground_work, WORK, functools.partial(_can_work, kind), recoveries=_WORKING)
+
+
 SKILLS = (
-    Skill(
-        "pick_and_place",
-        ground_transfer,
-        TRANSFER,
-        _can_move,
-        substitute="push",
-        recoveries=_CARRYING,
-    ),
-    Skill("insert", ground_transfer, TRANSFER, _can_insert, recoveries=_CARRYING),
+    _carrying("pick_and_place", _can_move, substitute="push"),
+    _carrying("insert", _can_insert),
     Skill("push", ground_push, PUSH, _can_move, substitute="pick_and_place", recoveries=_WORKING),
-    Skill("slide_drawer", ground_work, WORK, _works("drawer"), recoveries=_WORKING),
-    Skill("swing_door", ground_work, WORK, _works("door"), recoveries=_WORKING),
-    Skill(
-        "turn_knob",
-        ground_work,
-        WORK,
-        _works("knob"),
-        substitute="turn_handle",
-        recoveries=_WORKING,
-    ),
-    Skill("turn_handle", ground_work, WORK, _works("handle"), recoveries=_WORKING),
-    Skill("regrasp", ground_transfer, TRANSFER, _can_regrasp, "recovery", recoveries=_CARRYING),
-    Skill("reseat", ground_transfer, TRANSFER, _can_reseat, "recovery", recoveries=_CARRYING),
+    _working("slide_drawer", Mechanism.DRAWER),
+    _working("swing_door", Mechanism.DOOR),
+    _working("turn_knob", Mechanism.KNOB),
+    _working("turn_handle", Mechanism.HANDLE),
+    _carrying("regrasp", _can_regrasp, kind="recovery"),
+    _carrying("reseat", _can_reseat, kind="recovery"),
     Skill("release_and_retreat", ground_retreat, WITHDRAW, kind="recovery", finishes_step=False),
     Skill("keyframe_recovery", ground_keyframe, WITHDRAW, kind="recovery", finishes_step=False),
 )

@@ -92,7 +92,7 @@ def travel(hand: Pose, route: Route, opening: Any) -> Move:
     across = norm((goal.position - hand.position)[:2])
     away = across + 0.1 * jnp.maximum(angle_between(hand.rotation, goal.rotation) - 0.1, 0)
     floor = goal.position[2] + jnp.maximum(route.height - goal.position[2], 0) * jnp.clip(
-        away / 0.015 - 0.7, 0, 1
+        away / 0.014 - 0.4, 0, 1
     )
     freedom = jnp.clip(1.3 - (floor - height) / 0.025, 0, 1)
     ahead = between(hand, goal, freedom * jnp.minimum(1, 0.05 / jnp.maximum(across, 1e-6)))
@@ -112,7 +112,7 @@ def along(hand: Pose, goal: Pose, direction: Any, opening: Any) -> Move:
     ahead = error @ direction
     aside = error - ahead * direction
     pace = jnp.clip(1.5 - norm(aside) / 0.008, 0.1, 1)
-    step = aside + direction * jnp.minimum(ahead, 0.025 * pace)
+    step = aside + direction * jnp.minimum(ahead, 0.035 * pace)
     return Move(Pose(hand.position + step, goal.rotation), opening, distance(hand, goal))
 
 
@@ -167,7 +167,7 @@ def plan_route(
     gaps = jnp.minimum(found.fingers, found.body).reshape(_HEIGHTS, -1)
     crowding = jnp.maximum(known.tuning.clearance * 1.3 - gaps, 0).sum(1)
     strain = jnp.minimum(found.strain, 1).reshape(_HEIGHTS, -1).max(1)
-    height = heights[(100 * crowding + 0.5 * strain + heights).argmin()]
+    height = heights[(100 * crowding + 2 * strain**2 + heights).argmin()]
     climb = jnp.maximum(height - start.pose.position[2], 0) + height - goal.position[2]
     across = jnp.abs(goal.position - start.pose.position)[:2].max() / SHIFT_PER_STEP
     turning = angle_between(start.pose.rotation, goal.rotation) / TURN_PER_STEP
@@ -179,7 +179,7 @@ def resting(name: str) -> State:
     return State(name, lambda c: Move(c.view.scene.hand, c.view.scene.grip))
 
 
-def reaching(then: str) -> list[State]:
+def reaching(then: str, *shortcuts: Go) -> list[State]:
     """Bring the hand to `plan.hold`, by `plan.route` and with `plan.opening`."""
 
     def has_arrived(context: Context) -> jax.Array:
@@ -194,7 +194,7 @@ def reaching(then: str) -> list[State]:
         State(
             "approach",
             lambda c: travel(c.view.scene.hand, c.view.plan.route, c.view.plan.opening),
-            [Go("engage", has_arrived)],
+            [*shortcuts, Go("engage", has_arrived)],
         ),
         State(
             "engage",

@@ -1,4 +1,4 @@
-"""The built-in planner. The instruction is read once, and its steps are followed in compiled code."""
+"""The built-in planner. It reads the instruction once, and follows it in compiled code."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -13,21 +13,29 @@ from jaxrobot.policies.harness.contract import NOTHING, Advice, Reason, Request,
 from jaxrobot.policies.harness.manipulation.goals import (
     DIRECTIONS,
     destination,
+    is_door,
     is_placed,
     joint_target,
 )
 from jaxrobot.policies.harness.manipulation.grasping import is_holding
-from jaxrobot.policies.harness.manipulation.holds import DOOR_RADIUS, hinge_radius
+from jaxrobot.policies.harness.manipulation.holds import Mechanism, mechanism_of
 from jaxrobot.policies.harness.manipulation.language import MAX_STEPS, Step, read_instruction
 from jaxrobot.policies.harness.manipulation.survey import MAX_PLACES, Knowledge, Survey
 from jaxrobot.policies.harness.manipulation.words import (
     MIDDLE,
     NEAREST,
+    OTHER,
     Ambiguous,
     Choice,
     Unclear,
 )
 
+_WORKING_SKILLS = {
+    Mechanism.DRAWER: "slide_drawer",
+    Mechanism.DOOR: "swing_door",
+    Mechanism.KNOB: "turn_knob",
+    Mechanism.HANDLE: "turn_handle",
+}
 _DISTINCT = 0.02  # m: by less, "the left one" or "the nearest" is a guess
 
 
@@ -59,23 +67,10 @@ class Progress(NamedTuple):
     done: jax.Array
 
 
-def _working_skill(layout: Layout, number: int) -> str:
-    part = layout.parts[number]
-    assert part.joint
-    if part.joint.slides:
-        return "slide_drawer"
-    if hinge_radius(part) > DOOR_RADIUS:
-        return "swing_door"
-    middle = part.boxes.corners().reshape(-1, 3)
-    offset = (middle.min(0) + middle.max(0)) / 2 - part.joint.anchor
-    return (
-        "turn_handle" if np.linalg.norm(np.cross(part.joint.axis, offset)) > 0.02 else "turn_knob"
-    )
-
-
 def _with_access(steps: list[Step], survey: Survey) -> list[tuple[Step, int]]:
-    """Each move into a drawer or behind a door follows a step that opens it, and serves the move."""
-    closures, found = np.asarray(survey.places.closure), []
+    """Each move into a drawer or behind a door follows a step that opens it for that move."""
+    closures = np.asarray(survey.places.closure)
+    found: list[tuple[Step, int]] = []
     for number, step in enumerate(steps):
         if step.verb == "open" and step._replace(verb="shut") in steps[number:]:
             continue
@@ -92,11 +87,8 @@ def _rows(steps: list[Step], layout: Layout, survey: Survey, names: Sequence[str
         masks = np.array([np.isin(np.arange(MAX_PLACES), choice.among) for choice in pair])
         choices = Choice(masks, *(np.array([choice[field] for choice in pair]) for field in (1, 2)))
         if step.place is None:
-            skill, direction, turn = (
-                _working_skill(layout, step.thing.among[0]),
-                1 if step.verb == "open" else -1,
-                0,
-            )
+            skill = _WORKING_SKILLS.get(mechanism_of(layout.parts[step.thing.among[0]]))
+            direction, turn = 1 if step.verb == "open" else -1, 0
         else:
             is_cavity = bool(survey.places.may_lie[step.place.among[0]])
             skill = "push" if step.verb == "push" else "insert" if is_cavity else "pick_and_place"
@@ -131,7 +123,8 @@ def _choose(choice: Choice, centres: jax.Array) -> tuple[jax.Array, jax.Array]:
     point = jnp.where(choice.by == MIDDLE, middle, centres[choice.anchors].mean(0))
     along = -centres @ jnp.asarray(DIRECTIONS)[choice.by]
     scores = jnp.where(choice.by >= MIDDLE, norm(centres - point), along)
-    is_anchor = (choice.by == NEAREST) & (np.arange(MAX_PLACES) == choice.anchors[:, None]).any(0)
+    scores *= jnp.where(choice.by == OTHER, -1, 1)
+    is_anchor = (choice.by >= NEAREST) & (np.arange(MAX_PLACES) == choice.anchors[:, None]).any(0)
     best, places = jax.lax.top_k(jnp.where(choice.among & ~is_anchor, -scores, -jnp.inf), 2)
     return places[0], best[0] - best[1] < _DISTINCT
 
@@ -148,7 +141,11 @@ def _holds(known: Knowledge, scene: Scene, row: Row, arguments: jax.Array) -> ja
     """Whether a step's effect is there to see. An open joint may have drifted back a little."""
     part = arguments[0]
     target, way = joint_target(known, part, row.direction)
-    slack = jnp.where(row.direction > 0, 0.09 * abs(target), 0)
+    # A drawer that is to take something needs all of its room.
+    share = jnp.where(
+        is_door(known.survey.shape(part)), 0.17, jnp.where(row.serves < 0, 0.09, 0.03)
+    )
+    slack = jnp.where(row.direction > 0, share * abs(target), 0)
     is_worked = (target - scene.joints[part]) * way <= slack
     place, points = destination(known, scene, arguments), known.survey.shapes.points[part]
     is_there = is_placed(place, scene.parts.at(part), points) & ~is_holding(known, scene, part)

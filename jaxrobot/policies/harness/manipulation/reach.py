@@ -36,7 +36,7 @@ _LINKS = {
 
 class Obstacles(NamedTuple):
     table: jax.Array  # a row for each box: its position, rotation and half size
-    count: jax.Array
+    used: jax.Array
 
     @classmethod
     def of(cls, boxes: Box, count: Any) -> "Obstacles":
@@ -50,7 +50,7 @@ class Obstacles(NamedTuple):
             row = jax.lax.dynamic_index_in_dim(self.table, number, keepdims=False)
             return visit(Box(Pose(row[:3], row[3:12].reshape(3, 3)), row[12:]), value)
 
-        return jax.lax.fori_loop(0, self.count, each, start)
+        return jax.lax.fori_loop(0, self.used, each, start)
 
 
 class Probe(NamedTuple):
@@ -70,11 +70,11 @@ class Fit(NamedTuple):
     body: jax.Array  # of the palm, the forearm and the load
     strain: jax.Array  # 0 for an easy reach; from 1 it is out of reach
 
-    def cost(self, clearance: Any) -> jax.Array:
+    def cost(self, clearance: Any, overlap: float = 0.004) -> jax.Array:
         """0 for a comfortable pose. It is infinite for an impossible one."""
         gaps = jnp.stack([2 * self.fingers, self.body])
         crowding = (jnp.maximum(1 - gaps / clearance, 0) ** 2 * np.array([[0.3], [1]])).sum(0)
-        is_possible = (self.strain < 1) & (self.fingers > -0.004) & (self.body > -0.004)
+        is_possible = (self.strain < 1) & (gaps[0] > -2 * overlap) & (gaps[1] > -overlap)
         return jnp.where(is_possible, crowding + 3 * self.strain, jnp.inf)
 
 
@@ -133,7 +133,7 @@ def solve_arm(chain: Chain, target: Pose, seed: jax.Array) -> tuple[jax.Array, j
     angles, miss = jax.lax.fori_loop(0, _IK_STEPS, advance, (seed, jnp.float32(1)))
     margin = jnp.minimum(angles - chain.limits[:, 0], chain.limits[:, 1] - angles).min()
     # A straight elbow is singular, and the controller is sluggish with a straight wrist.
-    stretch = 1.4 * jnp.maximum(angles[3] + 1.25, 0) + jnp.clip(angles[5] - 2.8, 0, 0.4)
+    stretch = 2.2 * jnp.maximum(angles[3] + 1.25, 0) + jnp.clip(angles[5] - 2.8, 0, 0.6)
     return angles, jnp.maximum(miss / 0.02 - 0.25, 0) + 0.8 * jnp.maximum(
         1 - margin / 0.25, 0
     ) + stretch

@@ -10,12 +10,12 @@ from scipy.spatial.transform import Rotation
 from jaxrobot.envs.tabletop.scene import Box, Pose
 from jaxrobot.geometry import norm
 from jaxrobot.kernels import fuse
-from jaxrobot.policies.harness.manipulation.goals import has_roof
+from jaxrobot.policies.harness.manipulation.goals import has_roof, opens_sideways
 from jaxrobot.policies.harness.manipulation.reach import Obstacles
 from jaxrobot.policies.harness.manipulation.survey import Place, Shape
 
-SEATS = 64
-_SPINS, _GRID = 16, 7
+
+_SPINS, _GRID, _PICKS = 16, 7, 10
 _SNUG, _ROOMY, _GRAZING = 0.0025, 0.008, -0.004  # margins around obstacles
 
 
@@ -46,6 +46,13 @@ def _spots(volume: Box, aim: jax.Array, attitudes: int) -> jax.Array:
     return jnp.concatenate([volume.pose.point(coarse), near], 1)
 
 
+def _thickened(box: Box, centre: jax.Array) -> Box:
+    """A wall grows on its far side from `centre`, so that it cannot slip between the points."""
+    towards = box.pose.inverse().point(centre)
+    growth = _ROOMY * ((abs(towards) > box.half) & (abs(box.pose.rotation[2]) < 0.3))
+    return Box(box.pose.moved(box.pose.turn(-jnp.sign(towards) * growth)), box.half + growth)
+
+
 def _landing(points: jax.Array, box: Box, margin: Any) -> jax.Array:
     """How far up the points must move to lie on the box, if any is over or under it."""
     start, along = box.pose.inverse().point(points), box.pose.rotation[2]
@@ -56,8 +63,13 @@ def _landing(points: jax.Array, box: Box, margin: Any) -> jax.Array:
 
 
 @fuse
-def _drop(obstacles: Obstacles, points: jax.Array, pose: Pose, roof: Any, is_wanted: Any) -> Any:
-    """The origin's height at rest: snugly, with room to spare, and on what hangs above the roof."""
+def _drop(
+    obstacles: Obstacles, points: jax.Array, pose: Pose, roof: jax.Array, is_wanted: Any
+) -> Any:
+    """The origin's height at rest: snugly, with room to spare, and on what hangs above the roof.
+
+    `roof` is a point over the middle of the place.
+    """
     points = pose.point(points)
     low, high = points.min(0) - _ROOMY, points.max(0) + _ROOMY
 
@@ -66,9 +78,9 @@ def _drop(obstacles: Obstacles, points: jax.Array, pose: Pose, roof: Any, is_wan
         is_near = ((centre + extent > low) & (centre - extent < high))[:2].all() & (box.half[0] > 0)
 
         def land() -> jax.Array:
-            hangs = centre[2] - extent[2] > roof
-            first = _landing(points, box, jnp.where(hangs, _GRAZING, _SNUG))
-            found = jnp.array([first, _landing(points, box, _ROOMY), first])
+            hangs, thick = centre[2] - extent[2] > roof[2], _thickened(box, roof)
+            first = _landing(points, thick, jnp.where(hangs, _GRAZING, _SNUG))
+            found = jnp.array([first, _landing(points, thick, _ROOMY), first])
             return jnp.maximum(rises, jnp.where(hangs == np.array([0, 0, 1]), found, -9))
 
         return jax.lax.cond(is_near & is_wanted, land, lambda: rises)
@@ -76,16 +88,16 @@ def _drop(obstacles: Obstacles, points: jax.Array, pose: Pose, roof: Any, is_wan
     return pose.position[2] + obstacles.fold(visit, jnp.full(3, -9.0))
 
 
-def find_seats(obstacles: Obstacles, shape: Shape, now: Pose, place: Place, aim: Any) -> Seats:
-    """The best seats, no two in one attitude unless they are far apart. `aim` is a point."""
+def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Seats:
+    """The best few seats in each attitude, some way apart. `aim` is a point."""
     volume, attitudes = place.volume, _attitudes()
     spots = _spots(volume, aim, len(attitudes))
     rotations = volume.pose.rotation @ attitudes @ shape.bound.pose.rotation.T
     poses = Pose(spots.reshape(-1, 3), rotations.repeat(spots.shape[1], 0))
     lies = (np.arange(len(attitudes)) >= _SPINS).repeat(spots.shape[1])
-    is_wanted, is_sideways = place.may_lie | ~lies, abs(place.entry[2]) < 0.5
+    is_wanted, is_sideways = place.may_lie | ~lies, opens_sideways(place)
     top = volume.pose.position[2] + volume.extent()[2]
-    roof = jnp.where(is_sideways, volume.pose.position[2], top)
+    roof = jnp.where(is_sideways | (np.arange(3) < 2), volume.pose.position, top)
     drop = jax.vmap(_drop, (None, None, 0, None, 0))
     snug, roomy, hanging = drop(obstacles, shape.points, poses, roof, is_wanted).T
     poses = Pose(poses.position.at[:, 2].set(snug), poses.rotation)
@@ -105,13 +117,12 @@ def find_seats(obstacles: Obstacles, shape: Shape, now: Pose, place: Place, aim:
     )
     fits = is_wanted & (depth > 0.001) & ~(is_sideways & (protrusion > 0))
     cost = jnp.where(fits, cost, jnp.inf).reshape(len(attitudes), -1)
-    rows, picks, costs = np.arange(len(attitudes)), [], []
-    for _ in range(3):
-        spot = cost.argmin(1)
-        picks.append(rows * spots.shape[1] + spot)
-        costs.append(cost.min(1))
-        cost = jnp.where(norm(spots[rows, spot, None] - spots) > 0.03, cost, jnp.inf)
-    picks, cost = jnp.concatenate(picks), jnp.concatenate(costs)
-    turning = 0.1 * (3 - (poses.rotation[picks] * now.rotation).sum((1, 2)))
-    best = jax.lax.top_k(-cost - turning, SEATS)[1]
-    return Seats(poses.at(picks[best]), cost[best] - jnp.minimum(cost.min(), 1e3))
+    rows, apart = np.arange(len(attitudes)), jnp.where(is_sideways, 0.015, 0.03)
+
+    def pick(left: jax.Array, _: None) -> tuple[jax.Array, Any]:
+        spot = left.argmin(1)
+        is_far = norm(spots[rows, spot, None] - spots) > apart
+        return jnp.where(is_far, left, jnp.inf), (rows * spots.shape[1] + spot, left.min(1))
+
+    picks, cost = jax.lax.scan(pick, cost, length=_PICKS)[1]
+    return Seats(poses.at(picks.ravel()), cost.ravel() - jnp.minimum(cost.min(), 1e3))

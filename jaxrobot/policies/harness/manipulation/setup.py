@@ -23,7 +23,8 @@ from jaxrobot.policies.harness.manipulation.tuning import Tuning
 class TabletopArm:
     """LIBERO's actions: the hand's shift and turn, and the fingers' direction."""
 
-    rest = np.zeros(7, np.float32)
+    # Under a turn of exactly zero, LIBERO's controller would go on to its last orientation.
+    rest = np.array([0, 0, 0, 0, 0, 1e-6, 0], np.float32)
     summary_names = ("hand_x", "hand_y", "hand_z", "opening")
 
     def vitals(self, scene: Scene) -> Vitals:
@@ -34,8 +35,12 @@ class TabletopArm:
         return jnp.append(scene.hand.position, scene.opening)
 
 
+_BUILT_IN = Harness(TabletopArm(), InstructionPlanner(), SKILLS)
+
+
 def tabletop_harness(skills: Sequence[Skill] = SKILLS) -> Harness:
-    return Harness(TabletopArm(), InstructionPlanner(), skills)
+    """With the built-in skills it is always the same object, so that compiled code is shared."""
+    return _BUILT_IN if skills is SKILLS else Harness(TabletopArm(), InstructionPlanner(), skills)
 
 
 def prepare(

@@ -14,6 +14,7 @@ from jaxrobot.policies.harness.manipulation.holds import (
     Holds,
     crossings,
     find_holds,
+    mechanism_of,
     padded,
     spread,
     unit,
@@ -38,6 +39,7 @@ class Shape(NamedTuple):
     points: Any  # spread over its surface
     centre: Any  # of mass
     is_free: Any
+    mechanism: Any
     joint: Joint
     holds: Holds
 
@@ -58,7 +60,7 @@ class Survey(NamedTuple):
     chain: Chain
     boxes: Box
     owners: Any  # the part of each box
-    count: Any
+    used: Any  # how many boxes
     shapes: Shape
     places: Place
 
@@ -73,9 +75,7 @@ class Survey(NamedTuple):
 
     def obstacles(self, scene: Scene, without: Any = -1) -> Obstacles:
         half = jnp.where((self.owners == without)[:, None], -1, self.boxes.half)
-        return Obstacles.of(
-            Box(scene.parts.at(self.owners).then(self.boxes.pose), half), self.count
-        )
+        return Obstacles.of(Box(scene.parts.at(self.owners).then(self.boxes.pose), half), self.used)
 
 
 class Knowledge(NamedTuple):
@@ -99,7 +99,10 @@ def _bound(corners: np.ndarray, up: np.ndarray) -> Box:
     ahead = np.cos(angles) * first + np.sin(angles) * np.cross(up, first)
     rotations = np.stack(np.broadcast_arrays(ahead, np.cross(up, ahead), up), -1)
     low, high = (corners @ rotations).min(1), (corners @ rotations).max(1)
-    best = ((high - low)[:, 0] * (high - low)[:, 1] ** 1.1).argmin()
+    area = (high - low)[:, 0] * (high - low)[:, 1] ** 1.1
+    best = (
+        area * (1 + 0.15 * abs(np.sin(2 * angles[:, 0])))
+    ).argmin()  # a round thing keeps its axes
     return Box(
         Pose(rotations[best] @ (low + high)[best] / 2, rotations[best]), (high - low)[best] / 2
     )
@@ -118,6 +121,7 @@ def _shape(part: Part, rotation: np.ndarray) -> Shape:
             _surface_points(boxes) if part.is_free else np.zeros((POINTS, 3)),
             part.centre,
             part.is_free,
+            int(mechanism_of(part)),
             part.joint or _NO_JOINT,
             find_holds(part, up) if can_move else _NO_HOLDS,
         )

@@ -11,7 +11,12 @@ from jaxrobot.geometry import norm
 from jaxrobot.geometry.transform import rotation as rotation_about
 from jaxrobot.policies.harness.contract import Attempt, Grounding, Reason, first_reason
 from jaxrobot.policies.harness.manipulation import moves
-from jaxrobot.policies.harness.manipulation.goals import aim_point, destination, is_placed
+from jaxrobot.policies.harness.manipulation.goals import (
+    aim_point,
+    destination,
+    is_placed,
+    opens_sideways,
+)
 from jaxrobot.policies.harness.manipulation.grasping import (
     Grasps,
     find_grasps,
@@ -31,11 +36,12 @@ from jaxrobot.policies.harness.manipulation.reach import (
     limited,
     turn_between,
 )
-from jaxrobot.policies.harness.manipulation.seating import SEATS, Seats, find_seats
+from jaxrobot.policies.harness.manipulation.seating import Seats, find_seats
 from jaxrobot.policies.harness.manipulation.survey import POINTS, Knowledge, Place
 from jaxrobot.policies.machine import Context, Go, Machine, State, after
 
 _ROUND, _ROUNDS = 128, 16  # pairs of a grasp and a seat are tried in rounds, the likeliest first
+_SEATS = 64
 _RELEASE_SLACK = 0.01
 
 
@@ -61,12 +67,40 @@ class _Pair(NamedTuple):
     rise: Any
 
 
+def _depth(place: Place, points: jax.Array) -> jax.Array:
+    """How far past the mouth of a cavity points are."""
+    mouth = place.volume.pose.position @ place.entry - place.volume.extent() @ abs(place.entry)
+    return points @ place.entry - mouth
+
+
 def _way_in(known: Knowledge, place: Place, points: jax.Array, seat: Pose) -> jax.Array:
     """From a seat to where the last, straight stretch towards it begins."""
-    mouth = place.volume.pose.position @ place.entry - place.volume.extent() @ abs(place.entry)
-    depth = (seat.point(points) @ place.entry).max() - mouth
-    sideways = 0.008 * UP - (depth + known.tuning.side_standoff) * place.entry
-    return jnp.where(abs(place.entry[2]) < 0.5, sideways, -known.tuning.lift * place.entry)
+    length = _depth(place, seat.point(points)).max() + known.tuning.side_standoff
+    sideways = 0.008 * UP - length * place.entry
+    return jnp.where(opens_sideways(place), sideways, -known.tuning.lift * place.entry)
+
+
+def _guesses(grasps: Grasps, seats: Seats, place: Place, now: Pose) -> jax.Array:
+    """(grasps, seats): what each pair costs before the hand is tried at the seat."""
+    local, back = grasps.holds.pose, seats.pose.inverse()
+    upward, inward = (local.rotation[..., 2] @ back.turn(way).T for way in (UP, place.entry))
+    depth = local.position @ back.turn(place.entry).T + _depth(place, seats.pose.position)
+    # Only a level hand fits under a roof.
+    can_enter = (inward > 0.35) & ((inward > 0.9) | (depth < 0.06 * inward))
+    entering = jnp.where(can_enter, 3 * (0.8 - inward).clip(0), jnp.inf)
+    leaning = jnp.where(opens_sideways(place), entering, 1 + upward)
+    own = seats.cost + 0.3 * angle_between(seats.pose.rotation, now.rotation)
+    return jnp.where(upward < 0.1, grasps.holds.cost[:, None] + own + leaning, jnp.inf)
+
+
+def _shortlist(grasps: Grasps, seats: Seats, place: Place, now: Pose) -> Seats:
+    """In a cavity few grasps will do, so they decide which seats are worth trying."""
+    ranking = jax.lax.cond(
+        opens_sideways(place),
+        lambda: _guesses(grasps, seats, place, now).min(0),
+        lambda: seats.cost + 0.2 * angle_between(seats.pose.rotation, now.rotation),
+    )
+    return take(seats, jax.lax.top_k(-ranking, _SEATS)[1])
 
 
 def _best_pair(
@@ -80,20 +114,13 @@ def _best_pair(
 ) -> _Pair:
     now, points = scene.parts.at(part), known.survey.shapes.points[part]
     ways_in = jax.vmap(_way_in, (None, None, None, 0))(known, place, points, seats.pose)
-    approach = jnp.einsum("sij,gj->gsi", seats.pose.rotation, grasps.holds.pose.rotation[..., 2])
-    is_sideways = abs(place.entry[2]) < 0.5
-    leaning = jnp.where(
-        is_sideways, 3 * (0.8 - approach @ place.entry).clip(0), 1 + approach[..., 2]
-    )
-    guess = grasps.holds.cost[:, None] + seats.cost + leaning
-    guess += 0.3 * angle_between(seats.pose.rotation, now.rotation)
-    guess = jnp.where(approach[..., 2] < 0.1, guess, jnp.inf).ravel()
+    guess, is_sideways = _guesses(grasps, seats, place, now).ravel(), opens_sideways(place)
     lowest, order = jax.lax.top_k(-guess, _ROUND * _ROUNDS)
     guesses, order = -lowest.reshape(_ROUNDS, -1), order.reshape(_ROUNDS, -1)
 
     def try_round(carry: tuple[Any, _Pair]) -> tuple[Any, _Pair]:
         number, best = carry
-        grasp, seat = jnp.divmod(order[number], SEATS)
+        grasp, seat = jnp.divmod(order[number], _SEATS)
         hand = seats.pose.at(seat).then(grasps.holds.pose.at(grasp))
         opening, is_wanted = (
             opening_for(grasps.holds.width[grasp], _RELEASE_SLACK),
@@ -106,7 +133,7 @@ def _best_pair(
         outside = hand.moved(there.rise[:, None] * UP + ways_in[seat])
         before = fit(known.survey.chain, obstacles, probe._replace(pose=outside, may_rise=0.0))
         cost = guesses[number] + there.cost(known.tuning.clearance) + 20 * there.rise
-        cost += 0.5 * before.cost(known.tuning.clearance)
+        cost += 0.5 * before.cost(known.tuning.clearance, overlap=0.02)  # a door gives way
         found = take(_Pair(cost, grasp, seat, there.rise), cost.argmin())
         return number + 1, jax.tree.map(
             lambda a, b: jnp.where(found.cost < best.cost, a, b), found, best
@@ -135,7 +162,8 @@ def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Groundi
     place, is_held = destination(known, scene, attempt.arguments), is_holding(known, scene, part)
     grasps = find_grasps(known, scene, obstacles, attempt)
     grasps = jax.lax.cond(is_held, _only_the_hold_in_hand, lambda g, *_: g, grasps, scene, now)
-    seats = find_seats(obstacles, shape, now, place, aim_point(place, attempt.arguments, now))
+    seats = find_seats(obstacles, shape, place, aim_point(place, attempt.arguments, now))
+    seats = _shortlist(grasps, seats, place, now)
     pair = _best_pair(known, scene, obstacles, grasps, seats, place, part)
     grasp, arm = take(grasps, pair.grasp)
     hold, opening = now.then(grasp.pose), opening_for(grasp.width)
@@ -154,7 +182,7 @@ def ground_transfer(known: Knowledge, scene: Scene, attempt: Attempt) -> Groundi
         route=route,
         hold=hold,
         grasp=grasp.pose,
-        opening=opening,
+        opening=jnp.where(is_held, 0, opening),
         carry=carry,
         seat=seat,
         entry=-way_in / norm(way_in),
@@ -213,17 +241,18 @@ def _is_seated(context: Context) -> jax.Array:
     return is_placed(plan.place, scene.parts.at(plan.part), plan.points)
 
 
-_approach, _engage = moves.reaching("close")
+def _has_risen(context: Context) -> jax.Array:
+    tuning, _, scene = context.view
+    return scene.hand.position[2] > context.data.position[2] + tuning.lift
+
+
+def _is_over_seat(context: Context, slack: float = 2.5) -> jax.Array:
+    return moves.is_at(context.view, _carry_goal(context.view).goal, slack)
+
+
 _LOST = Go("missed", _is_lost, "lost")
 TRANSFER_MACHINE = Machine(
-    State(
-        "approach",
-        lambda c: _approach.act(c)._replace(
-            opening=jnp.where(c.view.plan.is_held, 0, c.view.plan.opening)
-        ),
-        [Go("lift", lambda c: c.view.plan.is_held, "in hand"), *_approach.exits],
-    ),
-    _engage,
+    *moves.reaching("close", Go("lift", lambda c: c.view.plan.is_held, "in hand")),
     State(
         "close",
         lambda c: Move(c.view.plan.hold, 0.0),
@@ -232,13 +261,7 @@ TRANSFER_MACHINE = Machine(
     State(
         "lift",
         _lift,
-        [
-            Go(
-                "carry",
-                lambda c: c.view.scene.hand.position[2] > c.data.position[2] + c.view.tuning.lift,
-            ),
-            Go("carry", moves.is_still, "stalled", 2),
-        ],
+        [Go("carry", _has_risen), Go("carry", moves.is_still, "stalled", 2)],
         enter=lambda c: c.view.scene.hand,
     ),
     State(
@@ -246,13 +269,8 @@ TRANSFER_MACHINE = Machine(
         lambda c: moves.travel(c.view.scene.hand, _carry_goal(c.view), 0.0),
         [
             _LOST,
-            Go("lower", lambda c: moves.is_at(c.view, _carry_goal(c.view).goal, 2.5)),
-            Go(
-                "lower",
-                lambda c: moves.is_still(c) & moves.is_at(c.view, _carry_goal(c.view).goal, 15),
-                "stalled",
-                3,
-            ),
+            Go("lower", _is_over_seat),
+            Go("lower", lambda c: moves.is_still(c) & _is_over_seat(c, 15), "stalled", 3),
         ],
     ),
     State(

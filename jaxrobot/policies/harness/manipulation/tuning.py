@@ -1,4 +1,4 @@
-"""The physical parameters of the skills. They are traced, so a search over them compiles nothing."""
+"""The skills' physical parameters. They are traced, so a search over them compiles nothing."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Tuning(NamedTuple):
     """Lengths are in metres, angles in radians, and times in seconds."""
 
-    saturating_error: float = 0.025  # from this distance the hand moves at full speed
+    saturating_error: float = 0.032  # from this distance the hand moves at full speed
     saturating_angle: float = 0.25
     servo_gain: float = 0.6  # the share of a change of speed that one action asks for
     servo_damping: float = 0.03
@@ -23,6 +23,6 @@ class Tuning(NamedTuple):
     release_height: float = 0.002
     drive_lead: float = 0.04  # how far the hand's goal runs ahead of what it pulls or pushes
     press: float = 0.008  # how hard a hooking finger bears down, as a depth
-    slide_share: float = 0.97  # of its range, by which a drawer opens
+    slide_share: float = 0.98  # of its range, by which a drawer opens
     swing_share: float = 0.75  # the same for a door
     turn_share: float = 0.4  # and for a knob or a handle

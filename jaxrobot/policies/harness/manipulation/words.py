@@ -2,12 +2,12 @@
 
 import dataclasses
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jaxrobot.envs.tabletop.scene import MAX_PARTS, Layout
 from jaxrobot.policies.harness.manipulation.goals import Side
 
-MIDDLE, NEAREST = len(Side), len(Side) + 1  # ways to choose, beside the sides
+MIDDLE, NEAREST, OTHER = range(len(Side), len(Side) + 3)  # ways to choose, beside the sides
 _SIDES = {side.name.lower(): int(side) for side in Side if side} | {"rear": int(Side.BACK)}
 _POSITIONS = _SIDES | dict.fromkeys(("middle", "center", "centre", "central"), MIDDLE)
 _LEVELS = {
@@ -52,9 +52,9 @@ class Ambiguous(Unclear):
 class Choice(NamedTuple):
     """Places, one of which is meant. Which one is decided from where they are in an episode."""
 
-    among: tuple[int, ...]
-    by: int = 0  # a `Side`, `MIDDLE` or `NEAREST`
-    anchors: tuple[int, int] = (0, 0)  # it is nearest to the point between these places
+    among: Any  # a tuple of their numbers; in a compiled program, a mask
+    by: Any = 0  # a `Side`, `MIDDLE`, `NEAREST`, or the `OTHER` of two
+    anchors: Any = (0, 0)  # it is nearest to the point between these places
 
 
 def _vocabulary(kind: str) -> tuple[set[str], set[str]]:
@@ -84,6 +84,11 @@ class Lexicon:
     def thing(self, phrase: str) -> Choice:
         """One thing, which may be told from its like by where it is."""
         position = "|".join(_POSITIONS)
+        if " not " in phrase:
+            choice = self.thing(phrase.replace(" not ", " ", 1))
+            if choice.by != NEAREST or len(choice.among) != 2:
+                raise Ambiguous(f"{phrase!r} does not leave one thing")
+            return choice._replace(by=OTHER)
         if found := re.fullmatch(r"(.+) (?:from|at|in) (?:table cent\w+|cent\w+ of table)", phrase):
             return Choice(self.things(found[1]), NEAREST)
         if found := re.fullmatch(rf"(.+) (?:at|on|in) ({position})(?: side)?", phrase):
@@ -94,7 +99,9 @@ class Lexicon:
         if found := re.fullmatch(
             r"(.+?) (next to|beside|near|on top of|on|in|inside|from) (.+)", phrase
         ):
-            is_near = found[2] in ("next to", "beside", "near")
+            is_near = found[2] in ("next to", "beside", "near") or (
+                found[2] == "from" and not re.search(_PIECES, found[3])
+            )
             anchor = self.only(
                 self.thing(found[3]) if is_near else self.place(found[2], found[3])[0]
             )
@@ -158,7 +165,9 @@ class Lexicon:
         """A place, and the side of it that is meant, if any."""
         preposition = {"onto": "on", "into": "in", "inside": "in"}.get(preposition, preposition)
         side = "|".join(_SIDES)
-        if found := re.fullmatch(rf"({side})(?: side)? of (.+)|(.+) ({side})", phrase):
+        if found := re.fullmatch(
+            rf"({side})(?: side)? of (.+)|(.+)(?<! at)(?<! on)(?<! in) ({side})", phrase
+        ):
             return self._beside(found[1] or found[4], found[2] or found[3])
         if found := re.fullmatch(r"top (?:side )?of (.+)|(.+) top", phrase):
             preposition, phrase = "on top of", found[1] or found[2]
