@@ -78,5 +78,5 @@ def joint_target(known: Knowledge, part: Any, direction: Any) -> tuple[jax.Array
     joint, swing = shape.joint, jnp.where(is_door(shape), tuning.swing_share, tuning.turn_share)
     way = jnp.sign(joint.wide - joint.shut)
     opened = jnp.where(joint.slides, tuning.slide_share, swing) * joint.wide
-    shut = joint.shut + way * jnp.where(joint.slides, 0.007, 0.003)
+    shut = joint.shut + way * jnp.where(joint.slides, 0.0095, 0.003)
     return jnp.where(direction > 0, opened, shut), way * direction

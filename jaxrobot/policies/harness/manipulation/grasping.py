@@ -52,7 +52,9 @@ def find_grasps(
     before = there._replace(pose=backed_off(poses, known.tuning.standoff))
     above = there._replace(pose=before.pose.moved(0.05 * UP))
     fits = [fit(known.survey.chain, obstacles, probe) for probe in (there, before, above)]
-    costs = [found.cost(known.tuning.clearance) for found in fits]
+    # Where nothing else has worked, the hand may shoulder things aside.
+    overlap = 0.004 + 0.007 * jnp.minimum(attempt.failures, 4)
+    costs = [found.cost(known.tuning.clearance, overlap) for found in fits]
     # After a failure, chance breaks near ties, so that the same mistake is not made again.
     chance = (
         jnp.minimum(attempt.failures, 2) * 0.7 * jax.random.uniform(attempt.key, is_wanted.shape)

@@ -70,7 +70,7 @@ class Fit(NamedTuple):
     body: jax.Array  # of the palm, the forearm and the load
     strain: jax.Array  # 0 for an easy reach; from 1 it is out of reach
 
-    def cost(self, clearance: Any, overlap: float = 0.004) -> jax.Array:
+    def cost(self, clearance: Any, overlap: Any = 0.004) -> jax.Array:
         """0 for a comfortable pose. It is infinite for an impossible one."""
         gaps = jnp.stack([2 * self.fingers, self.body])
         crowding = (jnp.maximum(1 - gaps / clearance, 0) ** 2 * np.array([[0.3], [1]])).sum(0)
@@ -128,15 +128,19 @@ def solve_arm(chain: Chain, target: Pose, seed: jax.Array) -> tuple[jax.Array, j
         settling = 0.25 * (HOME - angles)
         change = settling + joint_motion(rows, twist - rows @ settling)
         miss = norm(shift) + 0.2 * angle_between(links[7].rotation, target.rotation)
-        return jnp.clip(angles + limited(change, 0.6), *chain.limits.T), miss
+        angles = jnp.clip(angles + limited(change, 0.6), *chain.limits.T)
+        return angles, miss, jnp.minimum(carry[2], margin(angles))
 
-    angles, miss = jax.lax.fori_loop(0, _IK_STEPS, advance, (seed, jnp.float32(1)))
-    margin = jnp.minimum(angles - chain.limits[:, 0], chain.limits[:, 1] - angles).min()
+    def margin(angles: jax.Array) -> jax.Array:
+        return jnp.minimum(angles - chain.limits[:, 0], chain.limits[:, 1] - angles).min()
+
+    one = jnp.float32(1)
+    angles, miss, least_margin = jax.lax.fori_loop(0, _IK_STEPS, advance, (seed, one, one))
+    cramp = 0.8 * jnp.maximum(1 - margin(angles) / 0.25, 0)
+    cramp = jnp.maximum(cramp, 0.6 * jnp.maximum(1 - least_margin / 0.15, 0))
     # A straight elbow is singular, and the controller is sluggish with a straight wrist.
     stretch = 2.2 * jnp.maximum(angles[3] + 1.25, 0) + jnp.clip(angles[5] - 2.8, 0, 0.6)
-    return angles, jnp.maximum(miss / 0.02 - 0.25, 0) + 0.8 * jnp.maximum(
-        1 - margin / 0.25, 0
-    ) + stretch
+    return angles, jnp.maximum(miss / 0.02 - 0.25, 0) + cramp + stretch
 
 
 def separation(half: Any, other: Box) -> jax.Array:

@@ -9,22 +9,24 @@ from scipy.spatial.transform import Rotation
 
 from jaxrobot.envs.tabletop.scene import Box, Pose
 from jaxrobot.geometry import norm
+from jaxrobot.geometry.transform import rotation as rotation_about
 from jaxrobot.kernels import fuse
 from jaxrobot.policies.harness.manipulation.goals import has_roof, opens_sideways
-from jaxrobot.policies.harness.manipulation.reach import Obstacles
+from jaxrobot.policies.harness.manipulation.reach import UP, Obstacles
 from jaxrobot.policies.harness.manipulation.survey import Place, Shape
 
 
 _SPINS, _GRID, _PICKS = 16, 7, 10
+_LEAN = 0.3  # rad, from which most things right themselves
 _SNUG, _ROOMY, _GRAZING = 0.0025, 0.008, -0.004  # margins around obstacles
 
 
 def _attitudes() -> np.ndarray:
-    """Standing at each yaw; and then lying at each yaw, on each of four sides."""
+    """Standing at each yaw, twice; and then lying at each yaw, on each of four sides."""
     yaws = 2 * np.pi * np.arange(_SPINS) / _SPINS
     standing = [(yaw, 0, 0) for yaw in yaws]
     lying = [(yaw, np.pi / 2, np.pi * roll / 2) for yaw in yaws for roll in range(4)]
-    return Rotation.from_euler("ZYZ", standing + lying).as_matrix()
+    return Rotation.from_euler("ZYZ", standing + standing + lying).as_matrix()
 
 
 class Seats(NamedTuple):
@@ -92,10 +94,15 @@ def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Se
     """The best few seats in each attitude, some way apart. `aim` is a point."""
     volume, attitudes = place.volume, _attitudes()
     spots = _spots(volume, aim, len(attitudes))
+    kinds = np.minimum(np.arange(len(attitudes)) // _SPINS, 2)
+    # Into a cavity it may go foot first, so that a hand above it leans away from the roof.
+    lean = rotation_about(_LEAN * jnp.cross(place.entry, UP))
     rotations = volume.pose.rotation @ attitudes @ shape.bound.pose.rotation.T
+    rotations = jnp.where((kinds == 1)[:, None, None], lean @ rotations, rotations)
     poses = Pose(spots.reshape(-1, 3), rotations.repeat(spots.shape[1], 0))
-    lies = (np.arange(len(attitudes)) >= _SPINS).repeat(spots.shape[1])
-    is_wanted, is_sideways = place.may_lie | ~lies, opens_sideways(place)
+    leans, lies = ((kinds == kind).repeat(spots.shape[1]) for kind in (1, 2))
+    is_sideways = opens_sideways(place)
+    is_wanted = (place.may_lie | ~lies) & (is_sideways | ~leans)
     top = volume.pose.position[2] + volume.extent()[2]
     roof = jnp.where(is_sideways | (np.arange(3) < 2), volume.pose.position, top)
     drop = jax.vmap(_drop, (None, None, 0, None, 0))
@@ -113,6 +120,7 @@ def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Se
         + 100 * jnp.maximum(0.012 - sideways_depth, 0)
         + 4 * ((hanging > snug) & ~is_sideways)
         + 9 * (has_roof(place) & (protrusion > 0.004))
+        + 0.5 * leans
         + 4 * (lies & (volume.pose.rotation[2, 2] > 0.98))
     )
     fits = is_wanted & (depth > 0.001) & ~(is_sideways & (protrusion > 0))

@@ -86,10 +86,11 @@ def _guesses(grasps: Grasps, seats: Seats, place: Place, now: Pose) -> jax.Array
     upward, inward = (local.rotation[..., 2] @ back.turn(way).T for way in (UP, place.entry))
     depth = local.position @ back.turn(place.entry).T + _depth(place, seats.pose.position)
     # Only a level hand fits under a roof.
-    can_enter = (inward > 0.35) & ((inward > 0.9) | (depth < 0.06 * inward))
+    can_enter = (inward > 0.2) & ((inward > 0.9) | (depth < 0.06 * inward))
     entering = jnp.where(can_enter, 3 * (0.8 - inward).clip(0), jnp.inf)
     leaning = jnp.where(opens_sideways(place), entering, 1 + upward)
-    own = seats.cost + 0.3 * angle_between(seats.pose.rotation, now.rotation)
+    turn = angle_between(seats.pose.rotation, now.rotation)
+    own = seats.cost + 0.3 * turn + 2 * (turn > 2.9)  # half a turn might go either way round
     return jnp.where(upward < 0.1, grasps.holds.cost[:, None] + own + leaning, jnp.inf)
 
 
