@@ -52,6 +52,7 @@ class Pool:
         self.frictions = np.array([pair.frictions for pair in self._pairs])
         self.sizes = geoms.bound[self.geoms].min(1)
         self.margins = np.minimum(_MARGIN, self.sizes / 4) + 50 * geoms.model.opt.timestep**2
+        self.is_tight = margin is not None
         self.margins = self.margins if margin is None else np.full(len(pairs), margin)
         self._skins = np.array([pair.skin for pair in self._pairs])
         runs = itertools.groupby(range(len(pairs)), lambda number: self._pairs[number].test)
@@ -81,7 +82,7 @@ class Pool:
         owners = map(bodies.at, jnp.asarray(self.bodies)[pair])
         return self._run(test, pair, self._place(test, pair, *owners))
 
-    def find(self, bodies: Bodies, timestep: float) -> Slots:
+    def find(self, bodies: Bodies, timestep: float, asleep: jax.Array | None = None) -> Slots:
         """The contacts within reach. Only a fixed pool's are differentiable: see `measure`."""
         if self.is_fixed:
             found = [
@@ -98,7 +99,7 @@ class Pool:
         bodies = jax.lax.stop_gradient(bodies)
         table = jnp.zeros((self.size, 8)), jnp.int32(0), jnp.array(False)
         for test, run in self._runs.items():
-            visit = functools.partial(self._visit, test, int(run[0]))
+            visit = functools.partial(self._visit, test, int(run[0]), timestep)
             pairs = self._pairs[run[0] : run[-1] + 1]
             table = visit_near(
                 self._geoms,
@@ -108,6 +109,7 @@ class Pool:
                 timestep,
                 visit,
                 table,
+                asleep,
             )
         rows, count, overflowed = table
         return Slots(
@@ -118,6 +120,7 @@ class Pool:
         self,
         test: Test,
         first: int,
+        timestep: float,
         number: jax.Array,
         a: Bodies,
         b: Bodies,
@@ -131,7 +134,12 @@ class Pool:
             points = self._run(test, pair, solids)
             keys = POINTS * pair + jnp.arange(len(points.gap))
             rows = jnp.column_stack([keys, points.gap, points.position, points.normal])
-            near = points.valid & (points.gap < reach - jnp.asarray(self._skins, float)[pair])
+            limit = reach - jnp.asarray(self._skins, float)[pair]
+            if self.is_tight:
+                closing = a.velocity_at(points.position) - b.velocity_at(points.position)
+                travel = 2 * timestep * jnp.maximum(jnp.sum(closing * points.normal, 1), 0)
+                limit = jnp.asarray(self.margins, float)[pair] + travel
+            near = points.valid & (points.gap < limit)
 
             def add_each(table: Any) -> Any:
                 def add(k: jax.Array, table: Any) -> Any:
@@ -203,7 +211,7 @@ class Collision:
         touching = touching_geoms(model)
         if not (len(touching) or shapes):
             return
-        geoms = Geoms(model, np.unique(touching[:, :2]), shapes)
+        self.geoms = geoms = Geoms(model, np.unique(touching[:, :2]), shapes)
         grouped = collections.defaultdict(list)
         for pair in list_pairs(geoms, touching):
             on_ground = pair.test.field.name in ("plane", "hfield")

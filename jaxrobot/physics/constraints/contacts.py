@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.geometry import frame_from_normal
-from jaxrobot.physics.collision import POINTS, Pool, Slots, mixed_friction
+from jaxrobot.physics.collision import POINTS, Bodies, Pool, Slots, mixed_friction
 from jaxrobot.physics.constraints.source import (
     RECOVERY_SPEED,
     Located,
@@ -40,8 +40,15 @@ class Motion(NamedTuple):
     swerve: jax.Array  # (n,): a bound on that acceleration
 
 
+def expected_bodies(dynamics: Dynamics, scene: Scene) -> Bodies:
+    """With Jacobi's estimate of the velocities that the smooth forces would give in this step."""
+    qvel = scene.data.qvel + scene.impulse / jnp.diag(scene.inertia)
+    return dynamics.bodies(scene.data.replace(cvel=(dynamics.moved_by * qvel) @ scene.data.cdof))
+
+
 class ContactSource(Source):
-    def __init__(self, dynamics: Dynamics, pool: Pool) -> None:
+    def __init__(self, dynamics: Dynamics, pool: Pool, stiffness: float) -> None:
+        self._compliance = 1 / (stiffness * dynamics.timestep**2)
         self._dynamics, self.pool, model = dynamics, pool, dynamics.model
         self.shape = pool.size, pool.rows
         bodies = np.unique(pool.bodies, axis=0)
@@ -65,9 +72,13 @@ class ContactSource(Source):
         return Memory(impulse, jnp.zeros(self.pool.size), jnp.zeros(()))
 
     def locate(self, scene: Scene, solved: Memory | None = None) -> Located:
-        bodies = self._dynamics.bodies(scene.data)
+        bodies = (
+            expected_bodies(self._dynamics, scene)
+            if self.pool.is_tight
+            else self._dynamics.bodies(scene.data)
+        )
         if solved is None or solved.key is None or solved.used is None:
-            slots = self.pool.find(bodies, scene.timestep)
+            slots = self.pool.find(bodies, scene.timestep, scene.asleep)
         else:
             slots = self.pool.measure(
                 bodies, solved.key.astype(jnp.int32), solved.used.astype(jnp.int32)
@@ -110,7 +121,7 @@ class ContactSource(Source):
         gradient = (
             "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
         )
-        law = contact_law(gradient, response, tolerance, friction[:, 0], energy)
+        law = contact_law(gradient, response, tolerance, friction[:, 0], energy, self._compliance)
         return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
 
     def stiffness(
@@ -149,7 +160,7 @@ class ContactSource(Source):
 
         return sweep(located.used, in_frame, located.items)[0]
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Memory:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Memory:
         def in_world(inputs: Any, _: None) -> tuple[Any, None]:
             return (self._to_world(*inputs), inputs[1].key.astype(float)), None
 

@@ -30,10 +30,12 @@ class Scene(NamedTuple):
     model: Any
     data: Any
     inertia: jax.Array
+    impulse: jax.Array  # of the smooth forces
     varied: frozenset[str]  # the model's fields that the episode replaces
     timestep: float
     relaxation: Relaxation
     mocap_speed: jax.Array  # of the fastest mocap body, since the last step
+    asleep: jax.Array | None = None  # for each body
 
     @property
     def precision(self) -> float:
@@ -104,5 +106,5 @@ class Source:
     def recall(self, scene: Scene, memory: Any, located: Located) -> jax.Array:
         return memory
 
-    def remember(self, scene: Scene, impulse: jax.Array, located: Located) -> Any:
+    def remember(self, scene: Scene, impulse: jax.Array, located: Located, old: Any) -> Any:
         return impulse
