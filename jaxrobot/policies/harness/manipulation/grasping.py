@@ -50,8 +50,9 @@ def find_grasps(
     )
     there = Probe(poses, opening_for(holds.width), scene.arm, is_wanted)
     before = there._replace(pose=backed_off(poses, known.tuning.standoff))
-    above = there._replace(pose=before.pose.moved(0.05 * UP))
-    fits = [fit(known.survey.chain, obstacles, probe) for probe in (there, before, above)]
+    first = fit(known.survey.chain, obstacles, before._replace(pose=before.pose.moved(0.05 * UP)))
+    second = fit(known.survey.chain, obstacles, before._replace(seed=first.arm))
+    fits = fit(known.survey.chain, obstacles, there._replace(seed=second.arm)), second, first
     # Where nothing else has worked, the hand may shoulder things aside.
     overlap = 0.004 + 0.007 * jnp.minimum(attempt.failures, 4)
     costs = [found.cost(known.tuning.clearance, overlap) for found in fits]

@@ -143,7 +143,7 @@ def _holds(known: Knowledge, scene: Scene, row: Row, arguments: jax.Array) -> ja
     target, way = joint_target(known, part, row.direction)
     # A drawer that is to take something needs all of its room.
     share = jnp.where(
-        is_door(known.survey.shape(part)), 0.17, jnp.where(row.serves < 0, 0.09, 0.03)
+        is_door(known.survey.shape(part)), 0.06, jnp.where(row.serves < 0, 0.09, 0.03)
     )
     slack = jnp.where(row.direction > 0, share * abs(target), 0)
     is_worked = (target - scene.joints[part]) * way <= slack

@@ -117,30 +117,38 @@ def joint_motion(rows: jax.Array, twist: jax.Array) -> jax.Array:
     return solve_positive(rows @ rows.T + 1e-3 * np.eye(6), twist) @ rows
 
 
+class _Search(NamedTuple):
+    angles: jax.Array
+    miss: jax.Array
+    least_margin: jax.Array  # to a joint's limit, so far
+    steps_left: Any
+
+
 def solve_arm(chain: Chain, target: Pose, seed: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The angles in which the controller would end, going straight there, and their strain."""
-
-    def advance(_: jax.Array, carry: Any) -> Any:
-        angles, links = carry[0], frames(chain, carry[0])
-        shift, rows = target.position - links[7].position, jacobian(links)
-        turn = turn_between(links[7].rotation, target.rotation)
-        twist = jnp.concatenate([limited(shift, 0.07), limited(turn, 0.3)])
-        settling = 0.25 * (HOME - angles)
-        change = settling + joint_motion(rows, twist - rows @ settling)
-        miss = norm(shift) + 0.2 * angle_between(links[7].rotation, target.rotation)
-        angles = jnp.clip(angles + limited(change, 0.6), *chain.limits.T)
-        return angles, miss, jnp.minimum(carry[2], margin(angles))
 
     def margin(angles: jax.Array) -> jax.Array:
         return jnp.minimum(angles - chain.limits[:, 0], chain.limits[:, 1] - angles).min()
 
-    one = jnp.float32(1)
-    angles, miss, least_margin = jax.lax.fori_loop(0, _IK_STEPS, advance, (seed, one, one))
+    def advance(search: _Search) -> _Search:
+        links = frames(chain, search.angles)
+        shift, rows = target.position - links[7].position, jacobian(links)
+        turn = turn_between(links[7].rotation, target.rotation)
+        twist = jnp.concatenate([limited(shift, 0.07), limited(turn, 0.3)])
+        settling = 0.25 * (HOME - search.angles)
+        change = settling + joint_motion(rows, twist - rows @ settling)
+        angles = jnp.clip(search.angles + limited(change, 0.6), *chain.limits.T)
+        steps_left = (search.steps_left - 1) * (norm(change) > 0.02)
+        miss = norm(shift) + 0.2 * norm(turn)
+        return _Search(angles, miss, jnp.minimum(search.least_margin, margin(angles)), steps_left)
+
+    start = _Search(seed, jnp.float32(1), jnp.float32(1), _IK_STEPS)
+    angles, miss, least_margin, _ = jax.lax.while_loop(lambda s: s.steps_left > 0, advance, start)
     cramp = 0.8 * jnp.maximum(1 - margin(angles) / 0.25, 0)
     cramp = jnp.maximum(cramp, 0.6 * jnp.maximum(1 - least_margin / 0.15, 0))
     # A straight elbow is singular, and the controller is sluggish with a straight wrist.
     stretch = 2.2 * jnp.maximum(angles[3] + 1.25, 0) + jnp.clip(angles[5] - 2.8, 0, 0.6)
-    return angles, jnp.maximum(miss / 0.02 - 0.25, 0) + cramp + stretch
+    return angles, jnp.maximum(miss / 0.02 - 0.5, 0) + cramp + stretch
 
 
 def separation(half: Any, other: Box) -> jax.Array:
@@ -235,6 +243,5 @@ def fit(chain: Chain, obstacles: Obstacles, probes: Probe, load: Box = NO_LOAD) 
         probes,
         example,
     )
-    return jax.vmap(_fit, (None, None, None, 0))(
-        chain, obstacles, jax.tree.map(jnp.asarray, load), probes
-    )
+    load = jax.tree.map(jnp.asarray, load)
+    return jax.vmap(_fit, (None, None, None, 0))(chain, obstacles, load, probes)

@@ -15,7 +15,6 @@ from jaxrobot.policies.harness.manipulation.goals import has_roof, opens_sideway
 from jaxrobot.policies.harness.manipulation.reach import UP, Obstacles
 from jaxrobot.policies.harness.manipulation.survey import Place, Shape
 
-
 _SPINS, _GRID, _PICKS = 16, 7, 10
 _LEAN = 0.3  # rad, from which most things right themselves
 _SNUG, _ROOMY, _GRAZING = 0.0025, 0.008, -0.004  # margins around obstacles
@@ -85,9 +84,11 @@ def _drop(
             found = jnp.array([first, _landing(points, thick, _ROOMY), first])
             return jnp.maximum(rises, jnp.where(hangs == np.array([0, 0, 1]), found, -9))
 
-        return jax.lax.cond(is_near & is_wanted, land, lambda: rises)
+        return jax.lax.cond(is_near, land, lambda: rises)
 
-    return pose.position[2] + obstacles.fold(visit, jnp.full(3, -9.0))
+    # What is not wanted meets no obstacle, and so takes no time.
+    met = obstacles._replace(used=obstacles.used * is_wanted)
+    return pose.position[2] + met.fold(visit, jnp.full(3, -9.0))
 
 
 def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Seats:

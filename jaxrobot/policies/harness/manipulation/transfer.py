@@ -132,7 +132,11 @@ def _best_pair(
         )
         there = fit(known.survey.chain, obstacles, probe)
         outside = hand.moved(there.rise[:, None] * UP + ways_in[seat])
-        before = fit(known.survey.chain, obstacles, probe._replace(pose=outside, may_rise=0.0))
+        before = fit(
+            known.survey.chain,
+            obstacles,
+            probe._replace(pose=outside, seed=there.arm, may_rise=0.0),
+        )
         cost = guesses[number] + there.cost(known.tuning.clearance) + 20 * there.rise
         cost += 0.5 * before.cost(known.tuning.clearance, overlap=0.02)  # a door gives way
         found = take(_Pair(cost, grasp, seat, there.rise), cost.argmin())

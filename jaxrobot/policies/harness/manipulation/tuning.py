@@ -24,5 +24,5 @@ class Tuning(NamedTuple):
     drive_lead: float = 0.04  # how far the hand's goal runs ahead of what it pulls or pushes
     press: float = 0.008  # how hard a hooking finger bears down, as a depth
     slide_share: float = 0.98  # of its range, by which a drawer opens
-    swing_share: float = 0.75  # the same for a door
+    swing_share: float = 0.66  # the same for a door
     turn_share: float = 0.4  # and for a knob or a handle
