@@ -3,6 +3,8 @@
 Each request is `[method, arguments]`, and gets the result of that method of `Simulator`.
 """
 
+from __future__ import annotations
+
 import io
 import json
 import os

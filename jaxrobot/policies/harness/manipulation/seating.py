@@ -114,15 +114,20 @@ def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Se
     protrusion = bound.pose.position[:, 2] + bound.extent()[:, 2] - top
 
     sideways_depth = (volume.half - abs(volume.pose.inverse().point(poses.position)))[:, :2].min(1)
+    is_level = volume.pose.rotation[2, 2] > 0.98
+    # On a slope a tall thing topples if it stands, and rolls if it lies across.
+    is_tall = shape.bound.half[2] > 1.2 * shape.bound.half[1]
+    axis, contour = bound.pose.rotation[..., 2], jnp.cross(volume.pose.rotation[:, 2], UP)
     cost = (
         30 * (centre[:, 2] - top)
         + jnp.minimum(40 * (roomy - snug), 1.5)
         + 25 * norm(((centre + poses.position) / 2 - aim)[:, :2])
-        + 100 * jnp.maximum(0.012 - sideways_depth, 0)
+        + 120 * jnp.maximum(jnp.where(is_sideways, 0.028, 0.01) - sideways_depth, 0)
         + 4 * ((hanging > snug) & ~is_sideways)
         + 9 * (has_roof(place) & (protrusion > 0.004))
-        + 0.5 * leans
-        + 4 * (lies & (volume.pose.rotation[2, 2] > 0.98))
+        + 1.5 * leans
+        + 4 * (lies & is_level)
+        + (is_tall & ~is_level) * jnp.where(lies, 8 * abs(axis @ contour), 8)
     )
     fits = is_wanted & (depth > 0.001) & ~(is_sideways & (protrusion > 0))
     cost = jnp.where(fits, cost, jnp.inf).reshape(len(attitudes), -1)
