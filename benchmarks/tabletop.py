@@ -69,9 +69,8 @@ def main(
         task = Task(suite, number, problem, step_limit(suite, problem))
         watched(worlds, task._replace(max_steps=1), 1)  # compiles
         whole, alone, _ = watched(worlds, task, episodes)
-        print(
-            f"{name}, {shipped:.0f}, {alone:.0f} ({alone / shipped:.0f}x), {whole:.0f} ({whole / shipped:.0f}x)"
-        )
+        rates = (f"{rate:.0f} ({rate / shipped:.0f}x)" for rate in (alone, whole))
+        print(name, f"{shipped:.0f}", *rates, sep=", ")
     real.close()
 
 

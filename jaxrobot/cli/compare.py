@@ -50,7 +50,7 @@ def _open(name: str) -> _Run:
 
 
 def _check_paired(config: Config, first: _Run, second: _Run) -> None:
-    for name in ("task", "seed", "randomness"):
+    for name in ("task", "seed", "randomness", "suites", "tasks", "first_state"):
         if (a := first.settings.get(name)) != (b := second.settings.get(name)):
             raise InputError(
                 f"{config.first} has {name} = {a!r} and {config.second} has {b!r},"

@@ -65,6 +65,8 @@ def reopen(target: str, policy: str | None) -> tuple[stored.Subject, int]:
     if not (file.is_file() and "target" in read_toml(file)):
         subject = stored.open_target(target, policy)
         return subject, subject.config.seed
+    if "workers" in read_toml(file):
+        raise InputError(f"{target} is a tabletop run. Its report and evidence.parquet show it.")
     config = read_config(file, Config)
     if stored.is_users_code(config.policy) and not policy:  # a folder must not choose an import
         raise InputError(

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import logging
+import os
 import pathlib
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -66,7 +67,7 @@ class Bench(NamedTuple):
 def bddl_files(target: str) -> list[pathlib.Path]:
     """The file, or those in the folder and in the folders in it."""
     path = pathlib.Path(target)
-    if not path.is_dir():
+    if not os.path.isdir(target):
         return [path] if path.suffix.lower() == ".bddl" else []
     found = (file for depth in ("*", "*/*") for file in sorted(path.glob(depth)))
     return [file for file in found if file.suffix.lower() == ".bddl" and file.name[0] != "."]
@@ -78,8 +79,14 @@ def is_tabletop(target: str) -> bool:
     )
 
 
-def absolute(target: str) -> str:
-    return target if target in (BUILT_IN, REAL) else str(pathlib.Path(target).resolve())
+def resolved(config: Any, field: str, bench: Bench) -> Any:
+    """The settings as they were used. `field` names the one that holds the target."""
+    target = getattr(config, field)
+    used: dict[str, Any] = {field: str(pathlib.Path(target).resolve())}
+    if target in (BUILT_IN, REAL):
+        first = bench.first_start if target == REAL else None
+        used = {"suites": config.suites or PERTURBED, "first_state": first}
+    return dataclasses.replace(config, episodes=bench.episodes, **used)
 
 
 def _own_tasks(target: str, selection: Selection) -> list[Task]:

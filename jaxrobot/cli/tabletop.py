@@ -71,7 +71,7 @@ def resume(config: Config, out: pathlib.Path) -> None:
 def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> None:
     name = pathlib.Path(config.target).stem
     with suites.open_bench(config.target, config) as bench:
-        config = dataclasses.replace(config, target=suites.absolute(config.target))
+        config = suites.resolved(config, "target", bench)
         arms = {"full": bench.harness.rules(config.without)}
         with new_run(out, f"eval-{name}", config, is_resumed) as folder:
             table, times = suites.run_into(folder, bench, arms, config.seed)

@@ -21,7 +21,7 @@ from tests.harness import mock_libero
 
 REAL = os.environ.get("JAXROBOT_LIBERO_PYTHON")
 FORWARD = Motion(
-    (), 0.0, lambda _params, _plan, steps, _scene: (steps + 1, Report(np.eye(7)[0], steps))
+    (), float, lambda _params, _plan, steps, _scene: (steps + 1, Report(np.eye(7)[0], steps))
 )
 FIRST_SKILL = types.SimpleNamespace(
     init=tuple,

@@ -55,7 +55,7 @@ def step(params, speed, memory, obs):
     return memory, h.Report(jnp.array([speed * obs.action]), obs.progress, obs.end)
 
 
-DRIVE = h.Motion(np.float32(0), (), step)
+DRIVE = h.Motion(np.float32(0), tuple, step)
 SKILLS = (
     h.Skill("drive", ground, DRIVE, substitute="crawl", recoveries={h.Reason.MISSED: "reverse"}),
     h.Skill("crawl", ground, DRIVE),

@@ -42,7 +42,7 @@ def _against_full(full: Columns, arm: Columns, tasks: int, seed: int) -> dict[st
 
 def run(config: Config, out: pathlib.Path | None) -> None:
     with suites.open_bench(config.on, config) as bench:
-        config = dataclasses.replace(config, on=suites.absolute(config.on))
+        config = suites.resolved(config, "on", bench)
         arms = {name: bench.harness.rules(**changes) for name, changes in _ARMS.items()}
         with new_run(out, "ablate-harness", config) as folder:
             table, times = suites.run_into(folder, bench, arms, config.seed)

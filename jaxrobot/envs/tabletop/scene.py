@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from jaxrobot.errors import InputError
 
@@ -186,6 +185,8 @@ def speed_risk(arm_speed: Any) -> Any:
 
 
 def poses(positions: Any, quaternions: Any) -> Pose:
+    from scipy.spatial.transform import Rotation  # it would slow every command's start
+
     rotations = Rotation.from_quat(quaternions, scalar_first=True).as_matrix()
     return Pose(np.asarray(positions), rotations)
 

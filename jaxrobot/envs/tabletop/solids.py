@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+import mujoco
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 Span = tuple[float, float]
 
@@ -43,7 +43,8 @@ def vessel(foot: float, lip: float, z: Span, wall: float, y: float = 0.0) -> lis
     walls = []
     for yaw in np.arange(8) * np.pi / 4:
         centre = (foot + lip) / 2 * np.array([np.cos(yaw), np.sin(yaw), 0]) + [0, y, low + rise / 2]
-        turn = Rotation.from_euler("ZY", [yaw, lean]).as_quat(scalar_first=True)
+        turn = np.zeros(4)
+        mujoco.mju_euler2Quat(turn, np.array([yaw, lean, 0]), "zyx")
         walls.append(Solid(centre, size, turn))
     return [block(0.85 * foot, (y - 0.85 * foot, y + 0.85 * foot), (z[0], low)), *walls]
 

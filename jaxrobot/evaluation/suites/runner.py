@@ -11,14 +11,15 @@ import numpy as np
 from jaxrobot.envs.tabletop import Scene
 from jaxrobot.envs.tabletop.scene import CONTROL_RATE, RELEASE
 from jaxrobot.evaluation.stream import Columns, Finished, join, new_rows, take
-from jaxrobot.evaluation.suites.worlds import Task, Trouble, Worlds
+from jaxrobot.evaluation.suites.worlds import CONTAMINATED, Task, Worlds
+from jaxrobot.physics import Status
 from jaxrobot.policies.evidence import BURST, as_columns
 from jaxrobot.policies.harness import Harness, Params, Rules
 from jaxrobot.policies.harness.manipulation import prepare
 from jaxrobot.trees import choose
 
 REST_STEPS = 8 + CONTROL_RATE  # the fingers open, and then a second passes
-_ENDINGS = np.array(["verdict", "diverged", "contaminated", "gave_up", "step_limit"], object)
+_FAULTS = Status.NON_FINITE.value | CONTAMINATED
 
 
 @functools.lru_cache(4)
@@ -33,6 +34,54 @@ def _programs(harness: Harness) -> tuple[Callable[..., Any], ...]:
     return jax.jit(jax.vmap(harness.init)), act, jax.jit(jax.vmap(harness.outcome))
 
 
+class _Tally:
+    """Where each lane of a wave stands: acting, at rest after a success, or over."""
+
+    def __init__(self, wanted: np.ndarray, status: np.ndarray) -> None:
+        self.steps, self.resting, self.unconverged, self.overflowed = np.zeros(
+            (4, len(wanted)), int
+        )
+        self.success, self.holds, self.gave_up = np.zeros((3, len(wanted)), bool)
+        self.faults = status & _FAULTS
+        self.acting = wanted & (self.faults == 0)
+
+    @property
+    def live(self) -> np.ndarray:
+        return self.acting | (self.resting > 0)
+
+    def judge(self, verdict: np.ndarray, is_spent: np.ndarray, max_steps: int) -> None:
+        wins = self.acting & verdict & (self.steps > 0)  # as in LIBERO, only an action can succeed
+        self.success, self.resting = self.success | wins, np.where(wins, REST_STEPS, self.resting)
+        self.gave_up |= self.acting & is_spent
+        self.acting = self.acting & ~wins & ~self.gave_up & (self.steps < max_steps)
+
+    def count(self, verdict: np.ndarray, status: np.ndarray) -> None:
+        status = status * self.live
+        self.faults |= status & _FAULTS
+        self.unconverged += status & Status.NOT_CONVERGED.value > 0
+        self.overflowed += status & Status.OVERFLOW.value > 0
+        self.steps += self.acting
+        is_sound = self.faults == 0
+        self.holds |= (self.resting == 1) & is_sound & verdict
+        self.acting, self.resting = self.acting & is_sound, (self.resting - 1).clip(0) * is_sound
+
+    def columns(self) -> Columns:
+        endings = {
+            "verdict": self.success,
+            "contaminated": self.faults == CONTAMINATED,
+            "diverged": self.faults > 0,
+            "gave_up": self.gave_up,
+        }
+        return {
+            "success": self.success,
+            "holds_at_rest": self.holds,
+            "steps": self.steps,
+            "ending": np.select(list(endings.values()), list(endings), "step_limit").astype(object),
+            "unconverged_steps": self.unconverged,
+            "overflowed_steps": self.overflowed,
+        }
+
+
 class SuiteRunner:
     """`arms` names the rules under which each episode is run."""
 
@@ -45,61 +94,30 @@ class SuiteRunner:
 
     def _wave(self, task: Task, rules: Rules, starts: np.ndarray) -> tuple[Columns, Columns]:
         """The rows of the episodes, and of their evidence, whose `job` is the lane."""
-        width = self.worlds.width
-        lanes, starts, wanted = (
-            np.arange(width),
-            np.resize(starts, width),
-            np.arange(width) < len(starts),
-        )
-        scene, trouble = self.worlds.reset(task, self.seed, starts, wanted)
-        memory, acting = (
-            self._init(task.keys(self.seed, starts)),
-            wanted & (trouble == Trouble.NONE),
-        )
-        if acting.any():
-            first = take(scene, acting.argmax())
+        lanes = np.arange(self.worlds.width)
+        wanted, starts = lanes < len(starts), np.resize(starts, len(lanes))
+        scene, status = self.worlds.reset(task, self.seed, starts, wanted)
+        memory, tally = self._init(task.keys(self.seed, starts)), _Tally(wanted, status)
+        if tally.live.any():
+            first = take(scene, tally.live.argmax())
             params = prepare(self.harness, task.problem.language, self.worlds.layout, first, rules)
-        steps, resting, seen = np.zeros((3, width), int)
-        success, holds, gave_up = np.zeros((3, width), bool)
-        evidence = []
+        evidence, seen = [], 0 * lanes
         for step in itertools.count():
-            if step % BURST == 0 or not (acting | (resting > 0)).any():
+            if step % BURST == 0 or not tally.live.any():
                 log = jax.device_get(memory.record.log)
                 evidence.append(new_rows("evidence", log, seen, lanes))
                 seen = log.count
-            if not (acting | (resting > 0)).any():
+            if not tally.live.any():
                 break
-            memory, actions, is_spent = self._act(params, memory, scene, acting)
-            wins = acting & np.asarray(scene.verdict) & (step > 0)
-            gave_up |= acting & np.asarray(is_spent)
-            success, resting = success | wins, np.where(wins, REST_STEPS, resting)
-            acting = acting & ~success & ~gave_up & (step < task.max_steps)
-            live = acting | (resting > 0)
-            scene, now = self.worlds.step(np.where(acting[:, None], actions, RELEASE), live)
-            trouble = np.where(live, now, trouble)
-            is_sound = trouble == Trouble.NONE
-            holds |= (resting == 1) & is_sound & np.asarray(scene.verdict)
-            steps, self.actions = steps + acting, self.actions + int(live.sum())
-            acting, resting = acting & is_sound, np.maximum(resting - 1, 0) * is_sound
-        ending = np.argmax(
-            [
-                success,
-                trouble == Trouble.DIVERGED,
-                trouble == Trouble.CONTAMINATED,
-                gave_up,
-                wanted,
-            ],
-            0,
-        )
-        row = {
-            "success": success,
-            "holds_at_rest": holds,
-            "steps": steps,
-            "ending": _ENDINGS[ending],
-        }
+            memory, actions, is_spent = self._act(params, memory, scene, tally.acting)
+            tally.judge(np.asarray(scene.verdict), np.asarray(is_spent), task.max_steps)
+            self.actions += int(tally.live.sum())
+            actions = np.where(tally.acting[:, None], actions, RELEASE)
+            scene, status = self.worlds.step(actions, tally.live)
+            tally.count(np.asarray(scene.verdict), status)
         rows = join(evidence)
         rows = take(rows, np.argsort(rows["job"], kind="stable"))
-        table = row | as_columns(jax.device_get(self._outcome(memory)))
+        table = tally.columns() | as_columns(jax.device_get(self._outcome(memory)))
         return take(table, wanted), {"job": rows["job"], **as_columns(rows["rows"])}
 
     def run(

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxrobot.evaluation.lanes import TROUBLES
 from jaxrobot.evaluation.statistics import wilson_interval
 from jaxrobot.evaluation.stream import Columns, take
 from jaxrobot.evaluation.suites.worlds import Task
@@ -32,7 +33,7 @@ def rates(table: Columns) -> dict[str, Any]:
 def reactions(table: Columns) -> dict[str, Any]:
     idle, success = table["steps_after_progress"], table["success"]
     return {
-        **{name: int(table[name].sum()) for name in COUNTS},
+        **{name: int(table[name].sum()) for name in (*COUNTS, *TROUBLES)},
         "steps_after_progress": _mean(idle),
         "steps_after_progress_in_failures": _mean(idle[~success]),
         "contaminated": int((table["ending"] == "contaminated").sum()),

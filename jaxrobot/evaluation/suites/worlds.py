@@ -1,6 +1,5 @@
 """Episodes of one task side by side, behind the interface that the real LIBERO shares."""
 
-import enum
 import functools
 import zlib
 from collections.abc import Callable
@@ -14,8 +13,8 @@ from jaxrobot.envs.tabletop.scene import RELEASE, SETTLING_ACTIONS
 from jaxrobot.envs.tabletop.table import Table
 from jaxrobot.evaluation.rollout import seed_key
 from jaxrobot.formats.bddl import Problem
-from jaxrobot.physics import Status
 
+CONTAMINATED = 1 << 16  # beside the bits of `Status`: the simulator's process has failed
 _SIMD, _WIDEST = 8, 128
 
 
@@ -33,14 +32,8 @@ class Task(NamedTuple):
         return jax.vmap(jax.random.fold_in, (None, 0))(key, starts)
 
 
-class Trouble(enum.IntEnum):
-    NONE = 0
-    DIVERGED = enum.auto()
-    CONTAMINATED = enum.auto()  # the simulator's process failed, through no fault of the policy
-
-
 class Worlds(Protocol):
-    """Both methods give each lane's scene and `Trouble`. Lanes that are not live may be skipped."""
+    """Both methods give each lane's scene and status. Lanes that are not live may be skipped."""
 
     width: int
 
@@ -83,5 +76,4 @@ class BatchedWorlds:
 
     def step(self, actions: np.ndarray, live: np.ndarray) -> tuple[Scene, np.ndarray]:
         self._world = self._step(self._env.goal, self._world, actions, live)
-        has_diverged = np.asarray(self._world.physics.status) & Status.NON_FINITE.value > 0
-        return self._world.scene, np.where(has_diverged, Trouble.DIVERGED, Trouble.NONE)
+        return self._world.scene, np.asarray(self._world.physics.status)

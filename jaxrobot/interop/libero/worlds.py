@@ -12,7 +12,7 @@ import numpy as np
 from jaxrobot.envs.tabletop import Layout, Scene, step_limit
 from jaxrobot.envs.tabletop.scene import BLANK_SCENE, read_layout
 from jaxrobot.errors import InputError
-from jaxrobot.evaluation.suites import Task, Trouble
+from jaxrobot.evaluation.suites import CONTAMINATED, Task
 from jaxrobot.formats.bddl import read_bddl
 from jaxrobot.interop.libero.client import ROBOT, WORKER, Worker, WorkerError, read_scene
 
@@ -49,18 +49,18 @@ class LiberoWorlds:
         return found
 
     def _each(self, live: np.ndarray, act: Callable[[int], Scene]) -> tuple[Scene, np.ndarray]:
-        def guarded(lane: int) -> Trouble:
+        def guarded(lane: int) -> int:
             try:
                 if live[lane]:
                     self._scenes[lane] = act(lane)
             except WorkerError as error:
                 logging.getLogger("jaxrobot").warning("An episode is contaminated: %s", error)
                 self._loaded[lane] = None
-                return Trouble.CONTAMINATED
-            return Trouble.NONE
+                return CONTAMINATED
+            return 0
 
-        troubles = np.array(list(self._threads.map(guarded, range(self.width))))
-        return jax.tree.map(lambda *lanes: np.stack(lanes), *self._scenes), troubles
+        status = np.array(list(self._threads.map(guarded, range(self.width))))
+        return jax.tree.map(lambda *lanes: np.stack(lanes), *self._scenes), status
 
     def reset(
         self, task: Task, seed: int, starts: np.ndarray, live: np.ndarray

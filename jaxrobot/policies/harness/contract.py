@@ -103,12 +103,12 @@ class Motion:
 
     Attributes:
         blank: parameters of the right shapes and types.
-        start: the memory with which each command begins.
+        start: gives the memory with which each command begins.
         step: `(params, parameters, memory, obs)` gives the next memory and a `Report`.
     """
 
     blank: Any
-    start: Any
+    start: Callable[[], Any]
     step: Callable[[Any, Any, Any, Any], tuple[Any, Report]]
 
 

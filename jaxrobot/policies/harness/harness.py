@@ -135,7 +135,7 @@ class Harness:
         advice = Advice(nothing, jnp.zeros(ARGUMENTS, jnp.int32), epochs, zero)
         command = Command(nothing, tuple(motion.blank for motion in self._motions), zero, zero)
         brain = Brain(key, self.planner.init(), advice, zero, no, zero, command, zero)
-        starts = tuple(motion.start for motion in self._motions)
+        starts = tuple(motion.start() for motion in self._motions)
         notes = self._notes(zero, command, lowest, lowest, jnp.zeros(len(self.robot.summary_names)))
         record = Record.empty(self.names, notes)
         memory = Memory(zero, epochs, zero, no, brain, starts, lowest, lowest, zero, zero, record)
@@ -210,7 +210,7 @@ class Harness:
         memory = note(memory, is_free & brain.was_refused, Event.REFUSAL, brain.end)
         starts = is_free & (brain.command.capability != NOTHING)
         fresh = memory._replace(
-            motions=tuple(motion.start for motion in self._motions),
+            motions=tuple(motion.start() for motion in self._motions),
             progress=-jnp.inf,
             noted_progress=-jnp.inf,
             idle_decisions=0,
@@ -249,27 +249,22 @@ class Harness:
         event, capability = self._reaction(rules, brain)
         request = Request(epochs, is_done, rules.reacts)
         reaction = brain.planner, Advice(capability, brain.advice.arguments, epochs)
+        ask = functools.partial(self.planner.advise, params.planner, brain.planner, obs, request)
+        typed = functools.partial(_like, (brain.planner, brain.advice))
         planner, advice = jax.lax.cond(
-            event == Event.REPLAN,
-            lambda: _like(
-                (brain.planner, brain.advice),
-                self.planner.advise(params.planner, brain.planner, obs, request),
-            ),
-            lambda: _like((brain.planner, brain.advice), reaction),
+            event == Event.REPLAN, lambda: typed(ask()), lambda: typed(reaction)
         )
         key, own_key = jax.random.split(brain.key)
         attempt = Attempt(advice.arguments, brain.failures * rules.reacts, own_key)
         command, refusal = self._ground(params, obs, advice, attempt, epochs, clock)
-        brain = Brain(key, planner, advice, refusal, refusal > 0, brain.failures, command, event)
-        return brain._replace(
-            **{k: _like(getattr(before, k), getattr(brain, k)) for k in Brain._fields[1:]}
-        )
+        after = Brain(key, planner, advice, refusal, refusal > 0, brain.failures, command, event)
+        return _like(before, after)
 
     def _ground(
         self, params: Params, obs: Any, advice: Advice, attempt: Attempt, epochs: Epochs, clock: Any
     ) -> tuple[Command, jax.Array]:
         """A command, or else one whose capability is `NOTHING` and the reason."""
-        number, blanks = advice.capability, self.init(attempt.key).brain.command.parameters
+        number, blanks = advice.capability, tuple(motion.blank for motion in self._motions)
         is_stale = (advice.epochs.scene != epochs.scene) | (advice.epochs.task != epochs.task)
         is_known = (number >= 0) & (number < len(self.skills))
         admits = jnp.array([skill.admits(params.skills, obs, attempt) for skill in self.skills])
@@ -282,13 +277,13 @@ class Harness:
 
         def ground(function: Any, motion: Any) -> Any:
             found = function(params.skills, obs, attempt)
-            parameters = _swap(blanks, self._motions.index(motion), found.parameters)
+            parameters = _swap(_like(blanks, blanks), self._motions.index(motion), found.parameters)
             return parameters, jnp.int32(found.steps), jnp.int32(found.refusal)
 
         branches = [functools.partial(ground, *pair) for pair in self._grounds]
         places = jnp.array([self._grounds.index((s.ground, s.motion)) for s in self.skills])
         place = jnp.where(is_known & (refusal == Reason.NONE), places[number], len(branches))
-        unused = blanks, jnp.int32(0), refusal
+        unused = _like(blanks, blanks), jnp.int32(0), refusal
         parameters, steps, refusal = jax.lax.switch(place, [*branches, lambda: unused])
         left = self.robot.vitals(obs).steps_left
         refusal = first_reason(

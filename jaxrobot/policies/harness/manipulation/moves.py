@@ -246,6 +246,6 @@ def machine_motion(machine: Machine, blank: Any, data: Any, ends: Mapping[str, R
 
     return Motion(
         jax.tree.map(lambda x: np.asarray(x, jnp.result_type(x)), blank),
-        machine.init(data),
+        lambda: machine.init(data),
         lambda known, *others: step(known.tuning, known.survey.chain, *others),
     )

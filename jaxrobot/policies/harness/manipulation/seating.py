@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from jaxrobot.envs.tabletop.scene import Box, Pose
 from jaxrobot.geometry import norm
@@ -22,6 +21,8 @@ _SNUG, _ROOMY, _GRAZING = 0.0025, 0.008, -0.004  # margins around obstacles
 
 def _attitudes() -> np.ndarray:
     """Standing at each yaw, twice; and then lying at each yaw, on each of four sides."""
+    from scipy.spatial.transform import Rotation
+
     yaws = 2 * np.pi * np.arange(_SPINS) / _SPINS
     standing = [(yaw, 0, 0) for yaw in yaws]
     lying = [(yaw, np.pi / 2, np.pi * roll / 2) for yaw in yaws for roll in range(4)]
@@ -91,6 +92,26 @@ def _drop(
     return pose.position[2] + met.fold(visit, jnp.full(3, -9.0))
 
 
+def _attitude_cost(volume: Box, bound: Box, lies: np.ndarray) -> jax.Array:
+    """Things stand if they can. But on a slope a tall one topples, or rolls if it lies across."""
+    normal, is_tall = volume.pose.rotation[:, 2], bound.half[2] > 1.2 * bound.half[1]
+    across = abs(bound.pose.rotation[..., 2] @ jnp.cross(normal, UP))
+    return jnp.where(normal[2] > 0.98, 4 * lies, is_tall * jnp.where(lies, 8 * across, 8))
+
+
+def _best_apart(spots: jax.Array, cost: jax.Array, apart: Any) -> tuple[jax.Array, jax.Array]:
+    """For each row of spots, the flat numbers and the costs of its best that are not neighbours."""
+    rows = np.arange(len(spots))
+
+    def pick(left: jax.Array, _: None) -> tuple[jax.Array, Any]:
+        spot = left.argmin(1)
+        is_far = norm(spots[rows, spot, None] - spots) > apart
+        return jnp.where(is_far, left, jnp.inf), (rows * spots.shape[1] + spot, left.min(1))
+
+    picks, costs = jax.lax.scan(pick, cost.reshape(len(spots), -1), length=_PICKS)[1]
+    return picks.ravel(), costs.ravel()
+
+
 def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Seats:
     """The best few seats in each attitude, some way apart. `aim` is a point."""
     volume, attitudes = place.volume, _attitudes()
@@ -114,10 +135,6 @@ def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Se
     protrusion = bound.pose.position[:, 2] + bound.extent()[:, 2] - top
 
     sideways_depth = (volume.half - abs(volume.pose.inverse().point(poses.position)))[:, :2].min(1)
-    is_level = volume.pose.rotation[2, 2] > 0.98
-    # On a slope a tall thing topples if it stands, and rolls if it lies across.
-    is_tall = shape.bound.half[2] > 1.2 * shape.bound.half[1]
-    axis, contour = bound.pose.rotation[..., 2], jnp.cross(volume.pose.rotation[:, 2], UP)
     cost = (
         30 * (centre[:, 2] - top)
         + jnp.minimum(40 * (roomy - snug), 1.5)
@@ -126,17 +143,9 @@ def find_seats(obstacles: Obstacles, shape: Shape, place: Place, aim: Any) -> Se
         + 4 * ((hanging > snug) & ~is_sideways)
         + 9 * (has_roof(place) & (protrusion > 0.004))
         + 1.5 * leans
-        + 4 * (lies & is_level)
-        + (is_tall & ~is_level) * jnp.where(lies, 8 * abs(axis @ contour), 8)
+        + _attitude_cost(volume, bound, lies)
     )
     fits = is_wanted & (depth > 0.001) & ~(is_sideways & (protrusion > 0))
-    cost = jnp.where(fits, cost, jnp.inf).reshape(len(attitudes), -1)
-    rows, apart = np.arange(len(attitudes)), jnp.where(is_sideways, 0.015, 0.03)
-
-    def pick(left: jax.Array, _: None) -> tuple[jax.Array, Any]:
-        spot = left.argmin(1)
-        is_far = norm(spots[rows, spot, None] - spots) > apart
-        return jnp.where(is_far, left, jnp.inf), (rows * spots.shape[1] + spot, left.min(1))
-
-    picks, cost = jax.lax.scan(pick, cost, length=_PICKS)[1]
-    return Seats(poses.at(picks.ravel()), cost.ravel() - jnp.minimum(cost.min(), 1e3))
+    apart = jnp.where(is_sideways, 0.015, 0.03)
+    picks, cost = _best_apart(spots, jnp.where(fits, cost, jnp.inf), apart)
+    return Seats(poses.at(picks), cost - jnp.minimum(cost.min(), 1e3))
