@@ -15,6 +15,7 @@ from jaxrobot.policies.harness.manipulation.reach import FINGERTIP, Obstacles, h
 HOLDS = 320  # for each part
 _DOOR_RADIUS = 0.15  # a hinged part that reaches further from its axis is a door
 _LEVER_OFFSET = 0.02  # and one whose middle is further from it is a handle
+_UNUSABLE = 1e3  # a finite cost, so that a table of holds can always be filled
 _LINES, _PAD, _PAD_DEPTH = 160, 0.006, 0.0036
 _PITCHES = np.radians([0, -25, 25, -45, 45, -60, 60, -75, 75, -90, 90])
 _SHALLOWER = (0, 0.005, 0.009)  # a flat thing is taken by the pads' ends
@@ -125,29 +126,40 @@ def _own_clearances(boxes: Box, count: Any, poses: Pose, openings: Any) -> jax.A
     return jax.vmap(fuse(hand_clearance), (None, 0, 0))(Obstacles.of(boxes, count), poses, openings)
 
 
+def _balance_cost(part: Part, seeds: Box, up: np.ndarray, middle: Any, width: Any) -> Any:
+    """A loose thing should hang under the pads, and a knob be taken by its middle."""
+    if part.is_free:
+        lever = np.linalg.norm(_across(part.centre - middle, up), axis=1)
+        grip = np.clip(_FINGER_STIFFNESS * width / 2, 1, _FINGER_FORCE)
+        height = (middle - part.centre) @ up
+        return 9.81 * part.mass * lever / (grip * 0.008) + 4 * lever + 10 * np.maximum(-height, 0)
+    turns = part.joint is not None and not part.joint.slides
+    return 10 * turns * np.linalg.norm(middle - seeds.pose.position.mean(0), axis=1)
+
+
+def _crowding_cost(part: Part, up: np.ndarray, pose: Pose, opening: np.ndarray) -> np.ndarray:
+    """The open hand must clear the part itself, and the table under a loose one."""
+    gaps = np.array(_own_clearances(padded(part.boxes), len(part.boxes.half), pose, opening))
+    spans = abs(up @ pose.rotation)
+    lowest = (pose.position + FINGERTIP * pose.rotation[..., 2]) @ up
+    lowest -= 0.009 * spans[:, 0] + (opening / 2 + 0.014) * spans[:, 1]
+    scrapes = part.is_free & (lowest < (part.boxes.corners() @ up).min() + 0.001)
+    faults = 1 * scrapes + (gaps.min(1) < 0.0005)
+    return (np.maximum(1 - gaps / 0.006, 0) ** 2).sum(1) + _UNUSABLE * faults
+
+
 def _pinches(part: Part, seeds: Box, up: np.ndarray) -> Holds:
     """Grasps around `seeds`, which are some of the part's boxes."""
     found = list(_closing_lines(seeds, up, 0.6 if part.is_free else np.pi))
     lines = np.vstack(found or [np.eye(6)[3]])
     lines = lines[spread(lines * np.repeat([1, 0.03], 3), 6 * _LINES)]
     closing = lines[:, 3:]
-    down = unit(
-        _across(
-            0.001 * seeds.pose.rotation[0].sum(1) * (abs(closing @ up) > 0.99)[:, None] - up,
-            closing,
-        )
-    )
+    tie_break = 0.001 * seeds.pose.rotation[0].sum(1) * (abs(closing @ up) > 0.99)[:, None]
+    down = unit(_across(tie_break - up, closing))
     middle, width, cost = _squeeze(part.boxes, lines[:, :3], closing, down)
-    cost += 100 * np.maximum(width - 0.062, 0) + 1e3 * (
-        (width > MAX_OPENING - 0.006) | (width <= 0)
-    )
-    if part.is_free:
-        lever = np.linalg.norm(_across(part.centre - middle, up), axis=1)
-        grip = np.clip(_FINGER_STIFFNESS * width / 2, 1, _FINGER_FORCE)
-        height = (middle - part.centre) @ up
-        cost += 9.81 * part.mass * lever / (grip * 0.008) + 4 * lever + 10 * np.maximum(-height, 0)
-    elif part.joint and not part.joint.slides:
-        cost += 10 * np.linalg.norm(middle - seeds.pose.position.mean(0), axis=1)
+    misfits = (width > MAX_OPENING - 0.006) | (width <= 0)
+    cost += 100 * np.maximum(width - 0.062, 0) + _UNUSABLE * misfits
+    cost += _balance_cost(part, seeds, up, middle, width)
     axes = closing[:, :, None] * closing[:, None]
     kept = spread(np.hstack([middle / 0.015, 2 * axes.reshape(-1, 9)]), _LINES, cost)
     grid = np.meshgrid(np.resize(kept, _LINES), _PITCHES, _SHALLOWER)
@@ -157,15 +169,7 @@ def _pinches(part: Part, seeds: Box, up: np.ndarray) -> Holds:
     position = middle[kept] + (_PAD_DEPTH - shallower)[:, None] * approach
     pose = Pose(position, _hand(closing[kept], approach))
     width, cost = width[kept], cost[kept] + 100 * shallower
-    if part.is_free:  # the fingers must stay off the table
-        spans = abs(up @ pose.rotation)
-        lowest = (position + FINGERTIP * approach) @ up
-        lowest -= 0.009 * spans[:, 0] + (opening_for(width) / 2 + 0.014) * spans[:, 1]
-        cost += 1e3 * (lowest < (part.boxes.corners() @ up).min() + 0.001)
-    gaps = np.array(
-        _own_clearances(padded(part.boxes), len(part.boxes.half), pose, opening_for(width))
-    )
-    cost += (np.maximum(1 - gaps / 0.006, 0) ** 2).sum(1) + 1e3 * (gaps.min(1) < 0.0005)
+    cost += _crowding_cost(part, up, pose, opening_for(width))
     return Holds(pose, width, cost, 0 * width, 0 * width > 0)
 
 
@@ -238,7 +242,7 @@ def find_holds(part: Part, up: np.ndarray) -> Holds:
     else:
         groups = [_pinches(part, part.boxes, up)]
     holds: Holds = jax.tree.map(lambda *columns: np.concatenate(columns), *groups)
-    (position, rotation), is_usable = holds.pose, holds.cost < 100
+    (position, rotation), is_usable = holds.pose, holds.cost < _UNUSABLE / 10
     axes = rotation[:, :, None, 1] * rotation[:, None, :, 1]
     features = np.hstack([position / 0.03, 2.5 * rotation[..., 2], axes.reshape(-1, 9)])
     kept = spread(

@@ -72,8 +72,12 @@ def _with_access(steps: list[Step], survey: Survey) -> list[tuple[Step, int]]:
     closures = np.asarray(survey.places.closure)
     found: list[tuple[Step, int]] = []
     for number, step in enumerate(steps):
-        if step.verb == "open" and step._replace(verb="shut") in steps[number:]:
-            continue
+        later = steps[number + 1 :]
+        if any(other.thing == step.thing for other in later):
+            needs = (closures[other.place.among[0]] for other in later if other.place)
+            if step.verb == "open" and step.thing.among[0] in needs:
+                continue  # the move opens it, and only while it must be open
+            raise Unclear("a step is undone by a later one")
         if step.place and (closure := closures[step.place.among[0]]) >= 0:
             found.append((Step("open", Choice((int(closure),))), len(found) + 1))
         found.append((step, -1))

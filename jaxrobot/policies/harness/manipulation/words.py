@@ -145,17 +145,16 @@ class Lexicon:
 
     def _within(self, preposition: str, thing: int) -> int:
         sites = self._sites(thing)
-        is_cabinet = any(self.layout.parts[self.part_of(n)].joint for n in sites.values())
+        is_cabinet = "cabinet" in self.layout.parts[thing].kind
         inner = tuple(n for name, n in sites.items() if name != "top_side")
         if preposition == "under":
             if "bottom_region" not in sites or is_cabinet:
                 raise Unclear(f"nothing goes under {self.name(thing)}")
             return sites["bottom_region"]
-        if "top_side" in sites and (
-            preposition == "on top of" or (preposition == "on" and is_cabinet)
+        has_lid = is_cabinet or "heating_region" in sites
+        if (preposition != "in" and has_lid) or (
+            preposition == "on top of" and "top_side" in sites
         ):
-            return sites["top_side"]
-        if preposition != "in" and "heating_region" in sites:
             return sites.get("top_side", thing)
         if "top_region" in sites and not is_cabinet:
             return sites["top_region"]
