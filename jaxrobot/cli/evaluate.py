@@ -1,6 +1,7 @@
 """Evaluate a training run's policy, a built-in script, or your own policy on a task.
 
-`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes.
+`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes. The
+targets tabletop, libero-pro and BDDL files have other settings: see `eval tabletop --help`.
 """
 
 import collections
@@ -64,6 +65,8 @@ def reopen(target: str, policy: str | None) -> tuple[stored.Subject, int]:
     if not (file.is_file() and "target" in read_toml(file)):
         subject = stored.open_target(target, policy)
         return subject, subject.config.seed
+    if "workers" in read_toml(file):
+        raise InputError(f"{target} is a tabletop run. Its report and evidence.parquet show it.")
     config = read_config(file, Config)
     if stored.is_users_code(config.policy) and not policy:  # a folder must not choose an import
         raise InputError(
