@@ -43,3 +43,15 @@ def test_frames_are_rotations():
     frames = np.asarray(frame_from_normal(normals))
     np.testing.assert_allclose(frames @ frames.mT - np.eye(3), 0, atol=1e-6)
     np.testing.assert_allclose(np.linalg.det(frames), 1, atol=1e-6)
+
+
+def test_matrices_against_scipy_also_at_half_turns():
+    rng = np.random.default_rng(0)
+    turns = Rotation.concatenate(
+        [Rotation.random(50, rng), Rotation.from_rotvec(np.pi * np.eye(3))]
+    )
+    found = jax.jit(jax.vmap(quaternion.from_matrix))(turns.as_matrix())
+    np.testing.assert_allclose(
+        np.abs(np.sum(found * turns.as_quat(scalar_first=True), 1)), 1, atol=1e-6
+    )
+    np.testing.assert_allclose(jax.jit(quaternion.to_matrix)(found), turns.as_matrix(), atol=1e-6)

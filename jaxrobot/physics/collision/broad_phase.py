@@ -162,7 +162,9 @@ def visit_near(
                 return when(near, look_closer, found)
 
             near = is_plane or boxes_overlap(turn, shift, hull, margin + travel)
-            return when(near, functools.partial(jax.lax.fori_loop, *span, visit_pair), found)
+            return when(
+                near, lambda found: jax.lax.fori_loop(span[0], span[1], visit_pair, found), found
+            )
 
         near = norm(middles[1] - middles[0]) < sphere[:, 3].sum() + margin + travel
         return when(near, visit_geoms, found)
