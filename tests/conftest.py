@@ -17,6 +17,13 @@ gc.set_threshold(200_000, 50, 100)  # as the command line does: tracing makes li
 jax.config.update("jax_num_cpu_devices", 2)
 
 
+@pytest.fixture(autouse=True, scope="module")
+def quick_compiles(request):
+    """In these packages XLA compiles much and runs little."""
+    is_quick = request.path.parent.name in ("geometry", "harness", "physics", "policies", "solvers")
+    jax.config.update("jax_disable_most_optimizations", is_quick)
+
+
 @pytest.fixture
 def float64():
     with jax.enable_x64():

@@ -115,9 +115,8 @@ def test_only_the_cone_is_continuous_from_stick_through_slip_to_separation():
 
 
 def test_only_the_cone_lets_a_stuck_contact_slip():
-    slip = {
-        gradient: 1 + sweep(gradient, np.array([[-1, 0.3, 0]]))[0, 1, 1] for gradient in GRADIENTS
-    }
+    bs = np.tile([-1, 0.3, 0], (601, 1))  # as many as above, so that nothing is compiled again
+    slip = {gradient: 1 + sweep(gradient, bs)[0, 1, 1] for gradient in GRADIENTS}
     assert slip["cone"] > 0.02
     assert max(slip["exact"], slip["signorini"]) < 1e-3
 
