@@ -39,7 +39,7 @@ def route_picture(
     def draw(figure: Any) -> None:
         axes = figure.subplots()
         if building.grid is not None:
-            _draw_grid(axes, building.grid)
+            draw_grid(axes, building.grid)
         for label, lines, colour, width in layers:
             if len(lines):  # one line with gaps draws much faster than many
                 spaced = np.pad(lines, ((0, 0), (0, 1), (0, 0)), constant_values=np.nan)
@@ -77,7 +77,7 @@ def _labelled(building: Building, route: Route | None, marked: Sequence[int]) ->
     return chosen
 
 
-def _draw_grid(axes: Any, grid: Grid) -> None:
+def draw_grid(axes: Any, grid: Grid) -> None:
     from matplotlib.image import AxesImage
     from matplotlib.transforms import Affine2D
 
