@@ -26,7 +26,7 @@ class _Robot:
     rest, summary_names = REST, ("x", "y", "yaw", "width", "age")
 
     def vitals(self, view: View) -> Vitals:
-        return Vitals(view.obs.steps_left, False, 0.0, Epochs(0, view.obs.task))
+        return Vitals(view.obs.steps_left, False, jnp.zeros(()), Epochs(0, view.obs.task))
 
     def summary(self, view: View) -> jax.Array:
         age = view.obs.now - view.feedback.time
