@@ -13,6 +13,7 @@ from jaxrobot.evaluation.timing import WorkClock
 from jaxrobot.runs import Table, new_run, read_summary, read_table, read_toml
 
 _EXAMPLES = 10
+_OF_FETCH = ("instruction", "graph", "level", "tables")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +51,7 @@ def _open(name: str) -> _Run:
 
 
 def _check_paired(config: Config, first: _Run, second: _Run) -> None:
-    for name in ("task", "seed", "randomness", "suites", "tasks", "first_state"):
+    for name in ("task", "seed", "randomness", "suites", "tasks", "first_state", *_OF_FETCH):
         if (a := first.settings.get(name)) != (b := second.settings.get(name)):
             raise InputError(
                 f"{config.first} has {name} = {a!r} and {config.second} has {b!r},"

@@ -1,7 +1,8 @@
 """Evaluate a training run's policy, a built-in script, or your own policy on a task.
 
 `--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes. The
-targets tabletop, libero-pro and BDDL files have other settings: see `eval tabletop --help`.
+targets tabletop, libero-pro and BDDL files have other settings: see `eval tabletop --help`. So has
+fetch: see `eval fetch --help`.
 """
 
 import collections
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import tyro
 
-from jaxrobot.cli import output, stored
+from jaxrobot.cli import errands, output, stored
 from jaxrobot.errors import InputError, check_choice, check_positive
 from jaxrobot.evaluation import Evaluation
 from jaxrobot.evaluation.failures import failure_groups
@@ -67,7 +68,8 @@ def reopen(target: str, policy: str | None) -> tuple[stored.Subject, int]:
         return subject, subject.config.seed
     if "workers" in read_toml(file):
         raise InputError(f"{target} is a tabletop run. Its report and evidence.parquet show it.")
-    config = read_config(file, Config)
+    kind: Any = errands.Config if read_toml(file)["target"] == errands.TASK else Config
+    config = read_config(file, kind)
     if stored.is_users_code(config.policy) and not policy:  # a folder must not choose an import
         raise InputError(
             f"{target} ran your own code. To run it again, add --policy {config.policy}."
@@ -94,7 +96,7 @@ def _transitions(journal: Journal) -> dict[Edge, int]:
     return taken
 
 
-def _describe(groups: list[dict[str, Any]]) -> str:
+def describe_failures(groups: list[dict[str, Any]]) -> str:
     lines = []
     for group in groups[:_PRINTED_GROUPS]:
         count, *words, example = group.values()
@@ -103,9 +105,7 @@ def _describe(groups: list[dict[str, Any]]) -> str:
 
 
 def resume(config: Config, out: pathlib.Path) -> None:
-    if (out / "report.html").exists():
-        print(f"The run in {out} is already finished.")
-    else:
+    if not output.is_finished(out):
         run(config, out, is_resumed=True)
 
 
@@ -127,7 +127,7 @@ def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> N
         print(output.describe(result))
         sections: list[Section] = []
         if groups := failure_groups(result.table):
-            print(_describe(groups))
+            print(describe_failures(groups))
             sections.append(Table.of("Failures", "`jaxrobot replay` films an episode.", groups))
         if len(np.unique(result.table["steps"][result.table["success"]])) > 1:
             sections.append(_success_over_time(result))

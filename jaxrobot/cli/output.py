@@ -1,6 +1,9 @@
 """What the commands share: progress bars, and the files and lines of an evaluation."""
 
 import contextlib
+import io
+import pathlib
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -60,6 +63,13 @@ def evaluate_into(
     return result, env.illustrate(record(env, policy, params, max_steps, seed=seed))
 
 
+def is_finished(run: pathlib.Path) -> bool:
+    """It says so, if there is nothing to resume."""
+    if has_report := (run / "report.html").exists():
+        print(f"The run in {run} is already finished.")
+    return has_report
+
+
 def finish(
     folder: RunFolder,
     title: str,
@@ -72,6 +82,12 @@ def finish(
     summary = {name: value for name, value in written.items() if name not in (details or {})}
     folder.write_report(title, [*sections, Table("Summary", "", list(summary.items()))])
     print(f"Report: {folder.path / 'report.html'}")
+
+
+def print_any_name() -> None:
+    """The terminal's encoding may lack a name's letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def describe(result: Evaluation) -> str:

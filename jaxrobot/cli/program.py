@@ -14,8 +14,10 @@ import tyro
 from jaxrobot.cli import (
     ablate,
     compare,
+    errands,
     evaluate,
     export,
+    fetch,
     mpc,
     plan,
     replay,
@@ -56,10 +58,12 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
     return studies[name]
 
 
-def _names_tabletop(arguments: Sequence[str], file: pathlib.Path | None) -> bool:
-    """Tabletop tasks have settings of their own, so `eval` looks for them before it parses."""
+def _evaluator(arguments: Sequence[str], file: pathlib.Path | None) -> Any:
+    """Some targets have settings of their own, so `eval` looks for them before it parses."""
     saved = [str(read_toml(file).get("target", ""))] if file else []
-    return any(map(suites.is_tabletop, [*arguments, *saved]))
+    if errands.TASK in [*arguments, *saved]:
+        return fetch
+    return tabletop if any(map(suites.is_tabletop, [*arguments, *saved])) else evaluate
 
 
 def _stopped_run(out: pathlib.Path | None, resumed: str) -> pathlib.Path:
@@ -89,8 +93,8 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         file = file or next(folder.glob("config.toml"), None)
     if hasattr(module, "STUDIES"):
         module = _study(module.STUDIES, arguments, file)
-    if module is evaluate and _names_tabletop(arguments, file):
-        module = tabletop
+    if module is evaluate:
+        module = _evaluator(arguments, file)
     read = getattr(module, "read", lambda file: read_config(file, module.Config))
     defaults = read(file) if file else module.Config()
 

@@ -1,7 +1,6 @@
 """Find the shortest route that a robot fits through, on a Nav2 or Open-RMF graph."""
 
 import dataclasses
-import io
 import math
 import pathlib
 import sys
@@ -170,8 +169,7 @@ def run(config: Config, out: pathlib.Path | None) -> None:
 
     if not (config.graph and config.start) or bool(config.goal) == bool(config.instruction):
         raise InputError("Give a graph, --from, and either --to or --instruction.")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a name's letters
-        sys.stdout.reconfigure(errors="backslashreplace")
+    output.print_any_name()
     with new_run(out, "route", config) as folder:
         with WorkClock() as clock:
             building = load_building(config.graph, config.map, config.level, config.graph_index)

@@ -62,9 +62,7 @@ def _print(results: dict[str, Any], details: dict[str, Any]) -> None:
 
 
 def resume(config: Config, out: pathlib.Path) -> None:
-    if (out / "report.html").exists():
-        print(f"The run in {out} is already finished.")
-    else:
+    if not output.is_finished(out):
         run(config, out, is_resumed=True)
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxrobot.cli.ablate import gradients, harness, one_leg, planning, training
+from jaxrobot.cli.ablate import fetch, gradients, harness, one_leg, planning, training
 
 # The first is the default.
 STUDIES: dict[str, Any] = {
@@ -11,4 +11,5 @@ STUDIES: dict[str, Any] = {
     "planning": planning,
     "one_leg": one_leg,
     "harness": harness,
+    "fetch": fetch,
 }

@@ -13,7 +13,7 @@ from jaxrobot.envs.furniture.assembly import MAX_STEPS
 from jaxrobot.errors import check_choice, check_positive
 from jaxrobot.evaluation import Evaluation, evaluate_each
 from jaxrobot.evaluation.journal import Journal
-from jaxrobot.evaluation.stream import join
+from jaxrobot.evaluation.stream import Columns, join
 from jaxrobot.policies.assembly import SCRIPTS, Switches
 from jaxrobot.runs import Section, Table, new_run, plot
 
@@ -51,7 +51,13 @@ def _row(name: str, arm: Evaluation, whole: Evaluation) -> dict[str, Any]:
     }
 
 
-def _worth(rows: list[dict[str, Any]]) -> Section:
+def labelled_episodes(arms: dict[str, Evaluation]) -> Columns:
+    return join(
+        [arm.table | {"without": np.full(arm.episodes, name, object)} for name, arm in arms.items()]
+    )
+
+
+def worth_plot(rows: list[dict[str, Any]]) -> Section:
     def draw(figure: Any) -> None:
         axes, places = figure.subplots(), range(len(rows))
         axes.hlines(places, *(100 * np.array([row["interval"] for row in rows]).T))
@@ -84,11 +90,7 @@ def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> N
                 journal=journal,
             )
         named = dict(zip(arms, results, strict=True))
-        tables = [
-            arm.table | {"without": np.full(arm.episodes, name, object)}
-            for name, arm in named.items()
-        ]
-        folder.write_table("episodes", join(tables))
+        folder.write_table("episodes", labelled_episodes(named))
         rows = [_row(name, arm, results[0]) for name, arm in named.items()]
         print(f"{'Without':24}success  steps  p")
         for row in rows:
@@ -99,6 +101,6 @@ def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> N
         for name in ("actions_per_second", "compile_seconds", "run_seconds"):
             summary[name] = getattr(results[0], name)
         caption = "A win is an episode that only the whole script solved."
-        sections = [_worth(rows[1:]), Table.of("The arms", caption, rows)]
+        sections = [worth_plot(rows[1:]), Table.of("The arms", caption, rows)]
         output.finish(folder, "Ablation: one_leg", summary, sections, {"arms": rows})
         journal.discard()

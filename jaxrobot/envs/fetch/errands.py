@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxrobot.envs.building import BasePose, Clarification, Verdict, parse_instruction, plan
+from jaxrobot.envs.building import BasePose, Clarification, Plan, Verdict, parse_instruction, plan
 from jaxrobot.envs.fetch.interface import Ending
 from jaxrobot.envs.fetch.site import Site
 from jaxrobot.errors import InputError
@@ -34,10 +34,14 @@ class Errand(NamedTuple):
 def read(site: Site, text: str) -> Errand:
     """The built-in planner's reading. The robot's viewpoint is the one that faces the table."""
     registry = site.building.registry
-    found = plan(text, registry, max_age=np.inf)
+
+    def seen_from(pose: np.ndarray) -> Plan | Clarification:
+        viewer = BasePose(pose[0], pose[1], pose[2], frame=registry.frame)
+        return plan(text, registry, robot=viewer, max_age=np.inf)
+
+    found = seen_from(np.full(3, np.nan))
     if isinstance(found, Clarification) and (table := site.table_at(found.node)) is not None:
-        viewer = BasePose(*site.table_poses[table], frame=registry.frame)
-        found = plan(text, registry, robot=viewer, max_age=np.inf)
+        found = seen_from(site.table_poses[table])
     if isinstance(found, Clarification):
         return Errand(text, _ENDINGS[found.verdict], question=found.question)
     if found.item is None:

@@ -104,7 +104,9 @@ def episode(site: Site, world: Any, instruction: str) -> list[Section]:
 
     def draw_stills(figure: Any) -> None:
         stills = film(site, world, 300, 200, np.sort(shown))
-        for frame, step, still in zip(figure.subplots(2, 3).flat, np.sort(shown), stills, strict=True):
+        for frame, step, still in zip(
+            figure.subplots(2, 3).flat, np.sort(shown), stills, strict=True
+        ):
             frame.imshow(still, interpolation="none")
             frame.set_title(f"{DT * (step + 1):.1f} s", size=9)
             frame.axis("off")

@@ -27,6 +27,7 @@ _CUPS = (("red", "blue", "green"), ("blue", "blue", "white"))
 _RESOLUTION = 0.05
 _NORTH, _SOUTH = np.pi / 2, -np.pi / 2
 _ROOM = FOOTPRINTS[1] / 2 + MARGIN  # around the centre of a loaded robot
+_TABLES_APART = 2.0  # m between their centres, so that none stands in another's dock
 _MAX_GRAPH, _MAX_CELLS, _MAX_DOORS = 2000, 4_000_000, 64
 _MAX_COORDINATE = 250.0  # m: further out, float32 is too coarse for a grasp
 
@@ -96,7 +97,8 @@ def furnish(building: Building, places: Sequence[str] = ()) -> Site:
     nodes = [_node(building, name, headings) for name in places] or _spread(building, headings)
     if len(set(nodes)) < max(len(nodes), 2):
         raise InputError(
-            "fetch needs tables at two or more different places. There is room for one at: "
+            "fetch needs tables at two or more different places, with a way between them. "
+            "There is room for one at: "
             f"{_labels(building, headings)}."
         )
     tables = [
@@ -105,7 +107,7 @@ def furnish(building: Building, places: Sequence[str] = ()) -> Site:
     ]
     poses = [table_pose(graph, table.node, table.heading) for table in tables]
     for (a, first), (b, second) in itertools.combinations(zip(nodes, poses, strict=True), 2):
-        if np.linalg.norm(first[:2] - second[:2]) < 2:
+        if np.linalg.norm(first[:2] - second[:2]) < _TABLES_APART:
             raise InputError(f"The tables at {_labels(building, [a, b])} would be too close.")
     return Site(graph, walls, tables, _doors(building, poses))
 
@@ -178,14 +180,24 @@ def _node(building: Building, name: str, headings: dict[int, float]) -> int:
 
 
 def _spread(building: Building, headings: dict[int, float]) -> list[int]:
-    nodes = list(headings)
-    points, chosen = building.positions[nodes], nodes[:1]
-    while 0 < len(chosen) < 3:
-        gaps = np.linalg.norm(points[:, None] - building.positions[chosen], axis=2).min(1)
-        if gaps.max() < 4.5:
+    """Among the most nodes between which a loaded robot can drive both ways."""
+    from scipy.sparse import coo_array, csgraph
+
+    if not headings:
+        return []
+    router, nodes = building.router, np.array(list(headings))
+    ends = router.ends[router.obstructions(building.closed(), FOOTPRINTS[1], MARGIN) == 0]
+    lanes = coo_array((np.ones(len(ends)), ends.T), (router.size, router.size))
+    parts = csgraph.connected_components(lanes, connection="strong")[1][nodes]
+    nodes = nodes[parts == np.bincount(parts).argmax()]
+    points = np.array([table_pose(building.graph, node, headings[node])[:2] for node in nodes])
+    chosen = [0]
+    while len(chosen) < 3:
+        gaps = np.linalg.norm(points[:, None] - points[chosen], axis=2).min(1)
+        if gaps.max() < _TABLES_APART:
             break
-        chosen.append(nodes[gaps.argmax()])
-    return chosen
+        chosen.append(int(gaps.argmax()))
+    return nodes[chosen].tolist()
 
 
 def _doors(building: Building, tables: Sequence[np.ndarray]) -> np.ndarray:

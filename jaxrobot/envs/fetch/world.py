@@ -284,7 +284,11 @@ def _is_achieved(world: World) -> jax.Array:
 
 
 def _judge(world: World, feedback: Feedback, limit: int) -> EnvState:
-    task, claims, is_achieved = world.scenario.task, world.report == Ending.DONE, _is_achieved(world)
+    task, claims, is_achieved = (
+        world.scenario.task,
+        world.report == Ending.DONE,
+        _is_achieved(world),
+    )
     success = claims & is_achieved & ~world.has_collided & ~world.took_wrong_cup
     left = limit - world.steps
     return EnvState(

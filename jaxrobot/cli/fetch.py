@@ -1,0 +1,95 @@
+"""Evaluate errands: go to a place, fetch a cup, and report how that ended.
+
+`--resume RUN` continues an evaluation that was stopped, and keeps its finished episodes.
+"""
+
+import collections
+import pathlib
+from typing import Any
+
+import numpy as np
+
+from jaxrobot.cli import errands, evaluate, output
+from jaxrobot.cli.errands import Config
+from jaxrobot.envs.fetch import Fetch
+from jaxrobot.evaluation.failures import failure_groups
+from jaxrobot.evaluation.journal import Journal
+from jaxrobot.evaluation.stream import Columns, take
+from jaxrobot.evaluation.suites.timeline import timeline
+from jaxrobot.runs import RunFolder, Section, Table, new_run, read_table
+
+_FAULTS = {"collision": "collisions", "wrong_cup": "wrong cups", "false_success": "false successes"}
+_KEPT = ("median_steps", "endings", "unconverged_steps", "overflowed_steps", "actions_per_second")
+
+
+def _reports(table: Columns) -> list[dict[str, Any]]:
+    pairs = collections.Counter(zip(table["expected"], table["reported"], strict=True))
+    return [
+        {"expected": expected, "reported": reported, "episodes": count}
+        for (expected, reported), count in pairs.most_common()
+    ]
+
+
+def _describe(table: Columns, rates: dict[str, Any]) -> str:
+    feasible, (low, high) = int(table["feasible"].sum()), rates["success_interval"]
+    lines = [f"{feasible:,} of {rates['episodes']:,} errands were feasible."]
+    if feasible:
+        lines.append(f"Success: {rates['success_rate']:.1%} of them ({low:.1%} to {high:.1%}).")
+    if reasons := collections.Counter(table["expected"][~table["feasible"]]).most_common():
+        listed = ", ".join(f"{count:,} {name}" for name, count in reasons)
+        lines.append(f"Right reason: {rates['right_reason_rate']:.1%} of the others ({listed}).")
+    faults = ", ".join(f"{table[name].sum():,} {words}" for name, words in _FAULTS.items())
+    return "\n".join([*lines, f"{faults}."])
+
+
+def _timeline(folder: RunFolder, table: Columns) -> Section:
+    evidence, row = read_table(folder.path / "evidence.parquet"), take(table, 0)
+    rows = take(evidence, evidence["episode"] == 0)
+    return timeline("Episode 0", f"It reported: {row['reported']}.", rows, row["steps"])
+
+
+def resume(config: Config, out: pathlib.Path) -> None:
+    if not output.is_finished(out):
+        run(config, out, is_resumed=True)
+
+
+def run(config: Config, out: pathlib.Path | None, is_resumed: bool = False) -> None:
+    output.print_any_name()
+    _, env, policy, params, *_ = config.open()
+    assert isinstance(env, Fetch)
+    with new_run(out, "eval-fetch", config.resolved(), is_resumed) as folder:
+        journal = Journal(folder)
+        result, pictures = output.evaluate_into(
+            folder, env, policy, params, config.episodes, config.seed, journal=journal
+        )
+        table, rates = result.table, errands.rates(result.table)
+        results = {"command": "eval", "task": errands.TASK, **rates}
+        results |= {name: result.summary[name] for name in _KEPT}
+        results |= {"compile_seconds": result.compile_seconds, "run_seconds": result.run_seconds}
+        print(_describe(table, rates))
+        if question := env.errands[0].question:
+            print(question)
+            results["question"] = question
+        endings = {name: table[name] for name in ("episode", "ending", "expected", "reported")}
+        details = {
+            "reports": _reports(table),
+            "failures": failure_groups(endings | {"success": errands.is_right(table)}),
+            "tables": [_table(env, number) for number in range(len(env.site.tables))],
+        }
+        if details["failures"]:
+            print(evaluate.describe_failures(details["failures"]))
+        sections: list[Section] = [Table.of(k.title(), "", v) for k, v in details.items() if v]
+        if not config.policy:
+            pictures.append(_timeline(folder, table))
+        output.finish(folder, "Evaluation: fetch", results, [*sections, *pictures], details)
+        journal.discard()
+
+
+def _table(env: Fetch, number: int) -> dict[str, Any]:
+    table = env.site.tables[number]
+    place = env.site.building.graph.nodes[table.node].label
+    return {
+        "place": place,
+        "heading": float(np.round(table.heading, 3)),
+        "cups": list(table.colours),
+    }
