@@ -1,6 +1,7 @@
 """The environment: a mobile manipulator is told to fetch a cup, and reports how that ended."""
 
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -90,23 +91,33 @@ class Fetch:
         check_choice("engine for fetch", engine, ["hard"])
         self.site, self.disturbances = site or sites.built_in(), disturbances or Disturbances()
         self.disturbances.check()
-        self.errands, shares = errands.catalogue(self.site)
-        if instruction is not None:
-            self.errands, shares = [errands.read(self.site, instruction)], np.ones(1)
-        self.instructions = tuple(errand.text for errand in self.errands)
-        self._scenarios = Scenarios(self.site, self.errands, shares)
-        usual = 900 + round(30 * self._scenarios.longest)
-        self.max_steps = min(usual if max_steps is None else max_steps, 2**31 - 1)
-        check_positive(max_steps=self.max_steps)
+        self._limit = max_steps
+        self._instruct([] if instruction is None else [instruction])
         self._walls = scene.WallField(self.site.walls)
         self.sim = scene.simulator(self.site, self._walls, gradient=gradient, relaxation=relaxation)
         self._arm = scene.MountedArm(self.sim)
         self._begin, self._step = fuse(self._first_state), fuse(self._step_unless_ended)
 
-    def reset(self, key: jax.Array, disturbances: Disturbances | None = None) -> EnvState:
-        """`disturbances` replace the world's own, and may be traced."""
+    def _instruct(self, texts: Sequence[str]) -> None:
+        self.errands, shares = errands.catalogue(self.site)
+        if texts:
+            self.errands = [errands.read(self.site, text) for text in texts]
+            shares = np.full(len(texts), 1 / len(texts))
+        self.instructions = tuple(errand.text for errand in self.errands)
+        self._scenarios = Scenarios(self.site, self.errands, shares)
+        usual = 900 + round(30 * self._scenarios.longest)
+        self.max_steps = min(usual if self._limit is None else self._limit, 2**31 - 1)
+        check_positive(max_steps=self.max_steps)
+
+    def with_instructions(self, *texts: str) -> "Fetch":
+        """A world that draws from these, and shares this one's compiled physics."""
+        other = copy.copy(self)
+        other._instruct(texts)
+        return other
+
+    def reset(self, key: jax.Array) -> EnvState:
         key, own_key = jax.random.split(key)
-        drawn = self._scenarios.draw(disturbances or self.disturbances, own_key)
+        drawn = self._scenarios.draw(self.disturbances, own_key)
         return self._begin(*drawn, key, self.max_steps)
 
     def step(self, state: EnvState, action: jax.Array) -> EnvState:
