@@ -114,7 +114,7 @@ def stories(env, told, policy):
     def play(story, checks, state):
         start = state, policy.init(jax.random.key(0)), jnp.array(False)
         (state, memory, _), seen = jax.lax.scan(
-            lambda c, _: step(story, checks, c), start, length=520
+            lambda c, _: step(story, checks, c), start, length=600
         )
         last = {"report": state.world.report, "success": state.success, **state.metrics}
         last |= {"cups": state.world.cups[jnp.argsort(state.world.scenario.cups), :3]}
@@ -125,7 +125,7 @@ def stories(env, told, policy):
 
 
 def steps_taken(story):
-    skills = story["skill"]
+    skills = story["skill"][story["skill"] >= 0]
     return SKILLS[skills[np.flatnonzero(np.diff(skills, prepend=-1))]].tolist()
 
 
@@ -145,7 +145,7 @@ def test_start_equal_to_goal_succeeds(stories):
 
 def test_a_wall_stops_the_base(stories):
     story = stories["wall"]
-    assert story["collision"] and story["base"][:, 0].min() == pytest.approx(0.1 + 0.35, abs=0.11)
+    assert story["collision"] and story["base"][:, 0].min() == pytest.approx(0.1 + 0.35, abs=0.005)
 
 
 def test_a_claim_is_not_a_success(stories):

@@ -135,7 +135,7 @@ def simulator(site: Site, walls: WallField, **options: Any) -> Simulator:
         shapes={"walls": Shape(walls, bound=np.abs(site.building.positions).max() * 2 + 100)},
         slots=40,
         margin=0.0005,
-        stiffness=1e5,
+        stiffness=1e7,  # a softer wall would yield to the base's servo
         speed_limits=SPEED_LIMITS,
         **options,
     )

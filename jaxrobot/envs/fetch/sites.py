@@ -142,11 +142,11 @@ def _drawn_walls(graph: Graph) -> Grid:
 
 
 def _table_headings(building: Building, walls: Grid) -> dict[int, float]:
-    """The nodes that a loaded robot can leave, and beside which a table blocks no lane."""
+    """The nodes that the robot can leave, and beside which a table blocks no lane."""
     router, found = building.router, {}
     lanes = _along(building.positions[router.ends], 0.1)
     solid = cell_centres(walls)[walls.cells != FREE]
-    for node in np.unique(router.ends[router.widths >= 2 * _ROOM, 0]).tolist():
+    for node in np.unique(router.ends[router.obstructions(False, FOOTPRINTS[0], MARGIN) == 0, 0]).tolist():
         start = building.positions[node]
         near = solid[np.abs(solid - start).max(1) < 2]
         for heading in (_NORTH, _SOUTH, 0.0, np.pi):
