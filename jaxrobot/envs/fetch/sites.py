@@ -125,7 +125,10 @@ def _along(segments: np.ndarray, spacing: float) -> np.ndarray:
     """Points on all the segments."""
     counts = (np.linalg.norm(segments[:, 1] - segments[:, 0], axis=1) / spacing).astype(int) + 2
     return np.vstack(
-        [np.zeros((0, 2)), *(np.linspace(*s, n) for s, n in zip(segments, counts, strict=True))]
+        [
+            np.zeros((0, 2)),
+            *(np.linspace(a, b, n) for (a, b), n in zip(segments, counts, strict=True)),
+        ]
     )
 
 
@@ -146,7 +149,9 @@ def _table_headings(building: Building, walls: Grid) -> dict[int, float]:
     router, found = building.router, {}
     lanes = _along(building.positions[router.ends], 0.1)
     solid = cell_centres(walls)[walls.cells != FREE]
-    for node in np.unique(router.ends[router.obstructions(False, FOOTPRINTS[0], MARGIN) == 0, 0]).tolist():
+    for node in np.unique(
+        router.ends[router.obstructions(False, FOOTPRINTS[0], MARGIN) == 0, 0]
+    ).tolist():
         start = building.positions[node]
         near = solid[np.abs(solid - start).max(1) < 2]
         for heading in (_NORTH, _SOUTH, 0.0, np.pi):
