@@ -100,6 +100,13 @@ def describe(result: Evaluation) -> str:
     return "\n".join(filter(None, [f"Success: {success}.", metrics, speed.strip()]))
 
 
+def is_finished(run: pathlib.Path) -> bool:
+    """Whether `--resume` has nothing to do, which it then says."""
+    if has_report := (run / "report.html").exists():
+        print(f"The run in {run} is already finished.")
+    return has_report
+
+
 def compared(first: np.ndarray, second: np.ndarray) -> dict[str, Any]:
     """Whether each episode succeeded in two arms, as a summary has it."""
     paired = compare(first, second)._asdict()

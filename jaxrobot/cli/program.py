@@ -5,6 +5,7 @@ import gc
 import logging
 import pathlib
 import sys
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ def _run(command: str, arguments: Sequence[str]) -> None:
     early = argparse.ArgumentParser(f"jaxrobot {command}", add_help=False, allow_abbrev=False)
     early.add_argument("--config", type=pathlib.Path)
     early.add_argument("--out", type=pathlib.Path)
-    if hasattr(module, "resume"):
+    if any(hasattr(each, "resume") for each in (module, *getattr(module, "STUDIES", {}).values())):
         early.add_argument("--resume", nargs="?", const="")
     flags, arguments = early.parse_known_args(arguments)
     file, folder, act = flags.config, flags.out, "run"
@@ -95,6 +96,8 @@ def _run(command: str, arguments: Sequence[str]) -> None:
         module = _study(module.STUDIES, arguments, file)
     if module is evaluate:
         module = _evaluator(arguments, file)
+    if not hasattr(module, act):
+        raise InputError(f"This kind of {command} cannot be resumed.")
     read = getattr(module, "read", lambda file: read_config(file, module.Config))
     defaults = read(file) if file else module.Config()
 
@@ -127,6 +130,9 @@ def _prepare_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    warnings.filterwarnings(
+        "ignore", r"os\.fork\(\) was called"
+    )  # ffmpeg replaces the child at once
     gc.set_threshold(200_000, 50, 100)  # tracing makes millions of objects and little garbage
 
 
