@@ -63,13 +63,6 @@ def evaluate_into(
     return result, env.illustrate(record(env, policy, params, max_steps, seed=seed))
 
 
-def is_finished(run: pathlib.Path) -> bool:
-    """It says so, if there is nothing to resume."""
-    if has_report := (run / "report.html").exists():
-        print(f"The run in {run} is already finished.")
-    return has_report
-
-
 def finish(
     folder: RunFolder,
     title: str,

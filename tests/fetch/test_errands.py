@@ -114,7 +114,7 @@ def stories(env, told, policy):
     def play(story, checks, state):
         start = state, policy.init(jax.random.key(0)), jnp.array(False)
         (state, memory, _), seen = jax.lax.scan(
-            lambda c, _: step(story, checks, c), start, length=600
+            lambda c, _: step(story, checks, c), start, length=640
         )
         last = {"report": state.world.report, "success": state.success, **state.metrics}
         last |= {"cups": state.world.cups[jnp.argsort(state.world.scenario.cups), :3]}

@@ -12,6 +12,7 @@ FOOTPRINTS = np.array([0.7, 0.9])  # m: the disc that holds the robot, empty and
 MARGIN = 0.05  # m, on each side of it
 TRAVEL_POINTS = np.array([[0.24, 0, 0.72], [0.35, 0, 0.72]])  # of the tool, likewise
 MAX_SPEED, MAX_TURN_RATE, MAX_TOOL_SPEED = 1.0, 0.8, 0.4  # m/s, rad/s and m/s
+ACTION_SIZE = 9
 COLOURS = ("red", "blue", "green", "white")
 OPEN, KEEP, CLOSE = -1.0, 0.0, 1.0
 
@@ -42,9 +43,10 @@ class Feedback(NamedTuple):
     velocity: Any  # forwards, to the left, and turning
     tool: Any
     tool_goal: Any
+    wrist: Any  # the goal of the hand's yaw
     width: Any  # between the fingers
     is_gripping: Any
-    cups: Any  # (3, 3): the camera's detections, which have no IDs
+    cups: Any  # (3, 4): the camera's detections as x, y, z and yaw. They have no IDs
     colours: Any  # for each, an index into `COLOURS`, or −1 for an empty row
     closed_door: Any  # the index of a closed door nearby, or −1
 
@@ -62,22 +64,27 @@ class Action(NamedTuple):
 
     base: Any = np.zeros(3)  # velocity: forwards, to the left, and turning
     tool: Any = np.zeros(3)  # the velocity of the tool's goal
+    wrist: Any = 0.0  # and of the hand's yaw
     grip: Any = KEEP
     ending: Any = Ending.NONE
 
     def encode(self) -> jax.Array:
-        return jnp.concatenate([self.base, self.tool, jnp.array([self.grip, self.ending], float)])
+        return jnp.concatenate([self.base, self.tool, jnp.array(self[2:], float)])
 
     @classmethod
     def decode(cls, action: jax.Array) -> "Action":
-        ending = jnp.clip(jnp.round(action[7]), 0, max(Ending).value).astype(jnp.int32)
-        return cls(action[:3], action[3:6], action[6], ending)
+        ending = jnp.clip(jnp.round(action[8]), 0, max(Ending).value).astype(jnp.int32)
+        return cls(action[:3], action[3:6], action[6], action[7], ending)
 
 
 def turned(vector: Any, angle: Any) -> jax.Array:
-    """About the vertical. A third coordinate stays as it is."""
+    """About the vertical. Further coordinates stay as they are."""
     cos, sin, (x, y) = jnp.cos(angle), jnp.sin(angle), vector[:2]
     return jnp.concatenate([jnp.stack([cos * x - sin * y, sin * x + cos * y]), vector[2:]])
+
+
+def shortest(angle: Any, period: float = 2 * np.pi) -> jax.Array:
+    return (angle + period / 2) % period - period / 2
 
 
 def limited(vector: jax.Array, most: Any) -> jax.Array:

@@ -46,6 +46,7 @@ class World(NamedTuple):
     key: jax.Array
     velocity: Any  # that the base's servo follows, on the map
     tool_goal: Any
+    wrist: Any
     grip: Any
     since: Any  # steps since each milestone, or −1
     is_door_closed: Any
@@ -76,7 +77,7 @@ class Fetch:
         gradient: this and `relaxation` are the simulator's.
     """
 
-    action_size, dt = 8, DT
+    action_size, dt = interface.ACTION_SIZE, DT
 
     def __init__(
         self,
@@ -147,6 +148,7 @@ class Fetch:
             key,
             velocity=jnp.zeros(3),
             tool_goal=tool,
+            wrist=jnp.zeros(()),
             grip=jnp.asarray(_GRIP_FORCE, float),
             since=jnp.full(len(MILESTONES), -1, jnp.int32),
             is_door_closed=no,
@@ -176,7 +178,7 @@ class Fetch:
         physics = self.sim.place_mocap(world.physics, shut[None], upright(door[2])[None])
         push = mishaps.push.is_open(world.since) * turned(mishaps.push_velocity, world.base[2])
         ctrl = jnp.zeros(scene.ROBOT).at[-3:].set(scene.SERVO * (world.velocity + push))
-        goal = Goal(world.tool_goal, jnp.asarray(_DOWN), world.grip)
+        goal = Goal(world.tool_goal, quaternion.to_matrix(upright(world.wrist)) @ _DOWN, world.grip)
         physics, _ = scene.CONTROLLER.drive(self._arm, physics, ctrl, goal, scene.SUBSTEPS)
         return world._replace(physics=physics, steps=world.steps + 1)
 
@@ -253,6 +255,7 @@ def _commanded(world: World, action: Action) -> World:
     return world._replace(
         velocity=world.velocity + change,
         tool_goal=jnp.clip(tool_goal, *_WORKSPACE),
+        wrist=jnp.clip(world.wrist + DT * jnp.clip(action.wrist, -1, 1), -np.pi / 2, np.pi / 2),
         grip=grip,
         report=action.ending,
     )
@@ -261,8 +264,10 @@ def _commanded(world: World, action: Action) -> World:
 def _sense(world: World, tool: jax.Array, width: jax.Array) -> Feedback:
     scenario, (x, y, yaw) = world.scenario, world.base
     sigma = scenario.mishaps.pose_noise
-    noise = sigma * jax.random.normal(jax.random.fold_in(world.key, world.steps), (5, 3))
+    noise = sigma * jax.random.normal(jax.random.fold_in(world.key, world.steps), (6, 3))
     cups = jax.vmap(turned, (0, None))(world.cups[:, :3] - jnp.stack([x, y, 0]), -yaw)
+    yaws = 2 * jnp.arctan2(world.cups[:, 6], world.cups[:, 3]) - yaw
+    cups = jnp.column_stack([cups, interface.shortest(yaws, np.pi / 2)])  # a cup is square
     is_seen = (cups[:, 0] > 0) & (norm(cups[:, :2]) < _CAMERA_RANGE)
     is_door_seen = world.is_door_closed & _is_near_door(world, _DOOR_SEEN)
     return Feedback(
@@ -272,9 +277,10 @@ def _sense(world: World, tool: jax.Array, width: jax.Array) -> Feedback:
         velocity=turned(world.physics.qvel[:3], -yaw) + _ODOMETRY_NOISE * noise[1],
         tool=tool,
         tool_goal=world.tool_goal,
+        wrist=world.wrist,
         width=width,
         is_gripping=world.grip < 0,
-        cups=jnp.where(is_seen[:, None], cups + _CAMERA_NOISE * noise[2:], 0),
+        cups=jnp.where(is_seen[:, None], cups + _CAMERA_NOISE * noise[2:].T, 0),
         colours=jnp.where(is_seen, scenario.colours, -1),
         closed_door=jnp.where(is_door_seen, scenario.door, -1),
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxrobot.envs.building import BaseEstimate, BasePose, Tolerances, check_arrival
 from jaxrobot.envs.building.poses import is_fresh
-from jaxrobot.envs.fetch.interface import DT, Feedback, Observation, turned
+from jaxrobot.envs.fetch.interface import DT, Feedback, Observation, shortest, turned
 from jaxrobot.geometry import norm
 from jaxrobot.policies.errand.checks import Checks
 from jaxrobot.policies.errand.intent import OUT, STANDOFF, Intent
@@ -30,7 +30,7 @@ class Belief(NamedTuple):
     closed: Any  # for each door
     task: Any
     cup: Any  # on the map: where it was last seen, or else registered
-    sighting: Any  # of the cup in the base's frame, averaged while the base stands
+    sighting: Any  # its x, y and yaw in the base's frame, averaged while the base stands
     frames: Any  # in that average
 
 
@@ -62,8 +62,8 @@ class View(NamedTuple):
 
     @property
     def cup(self) -> jax.Array:
-        """In the base's frame."""
-        registered = to_base(self.belief.pose, self.intent.cup)
+        """Its x, y and yaw in the base's frame."""
+        registered = jnp.append(to_base(self.belief.pose, self.intent.cup), 0)
         return jnp.where(self.checks.observe, self.belief.sighting, registered)
 
     def dock(self, leg: Any) -> jax.Array:
@@ -90,10 +90,6 @@ def to_base(pose: jax.Array, point: jax.Array) -> jax.Array:
     return turned(point - pose[:2], -pose[2])
 
 
-def shortest(angle: jax.Array) -> jax.Array:
-    return (angle + np.pi) % (2 * np.pi) - np.pi
-
-
 def find_cup(view: View, expected: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Whether one detection alone fits a cup that is expected there on the map, and that one."""
     cups, colours = view.feedback.cups, view.feedback.colours
@@ -104,9 +100,9 @@ def find_cup(view: View, expected: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def blank(doors: int) -> Belief:
-    none, point = jnp.int32(-1), jnp.zeros(2)
+    none, pose = jnp.int32(-1), jnp.zeros(3)
     never, closed = jnp.asarray(-1.0, float), jnp.zeros(doors, bool)
-    return Belief(never, jnp.zeros(3), -never, none, closed, none, point, point, jnp.int32(0))
+    return Belief(never, pose, -never, none, closed, none, pose[:2], pose, jnp.int32(0))
 
 
 def _localised(belief: Belief, feedback: Feedback) -> Belief:
@@ -124,8 +120,9 @@ def _tracked(view: View) -> Belief:
     belief, (is_found, detection) = view.belief, find_cup(view, view.intent.cup)
     is_still = jnp.abs(view.feedback.velocity).max() < _STILL
     frames = jnp.where(is_found & is_still & view.checks.observe, belief.frames + 1, 0)
-    sighting = belief.sighting + (detection[:2] - belief.sighting) / jnp.clip(frames, 1, 2 * FRAMES)
-    seen = belief.pose[:2] + turned(sighting, belief.pose[2])
+    surprise = detection[np.array([0, 1, 3])] - belief.sighting
+    sighting = belief.sighting + surprise / jnp.clip(frames, 1, 2 * FRAMES)
+    seen = belief.pose[:2] + turned(sighting[:2], belief.pose[2])
     cup = jnp.where(frames >= FRAMES, seen, belief.cup)
     return belief._replace(cup=cup, sighting=sighting, frames=frames)
 

@@ -8,10 +8,19 @@ import numpy as np
 
 from jaxrobot.envs.building import Tolerances
 from jaxrobot.envs.fetch import Site
-from jaxrobot.envs.fetch.interface import DT, FOOTPRINTS, MARGIN, MAX_SPEED, Action, limited, turned
+from jaxrobot.envs.fetch.interface import (
+    DT,
+    FOOTPRINTS,
+    MARGIN,
+    MAX_SPEED,
+    Action,
+    limited,
+    shortest,
+    turned,
+)
 from jaxrobot.envs.fetch.site import DOOR_HALF, axes
 from jaxrobot.geometry import norm, normalise
-from jaxrobot.policies.errand.belief import View, shortest
+from jaxrobot.policies.errand.belief import View
 from jaxrobot.policies.errand.intent import BACK, OUT
 from jaxrobot.policies.errand.motions import final, going, is_tucked, motion, tuck
 from jaxrobot.policies.harness import Attempt, Grounding, Reason, Report

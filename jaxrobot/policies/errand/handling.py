@@ -23,15 +23,15 @@ from jaxrobot.policies.harness import Reason
 from jaxrobot.policies.machine import Context, Go, State, after
 
 _ABOVE = TRAVEL_POINTS[0, 2] - 0.02  # the tool's height over the cups
-_GRIPPING = TABLE_HEIGHT + 2 * CUP_HALF[2] - 0.025
+_GRIPPING = TABLE_HEIGHT + 2 * CUP_HALF[2] - 0.03  # near its centre of mass, with the palm clear
 
 
 class Reach(NamedTuple):
-    point: Any  # in the base's frame
+    spot: Any  # the hand's x, y and yaw in the base's frame
     dock: Any  # where the base must stay
 
 
-_BLANK = Reach(np.zeros(2, np.float32), np.zeros(3, np.float32))
+_BLANK = Reach(np.zeros(3, np.float32), np.zeros(3, np.float32))
 
 
 def _holds(context: Context) -> jax.Array:
@@ -45,10 +45,12 @@ _PUSHED = Go(
 
 def _move(name: str, height: float, grip: float, tolerance: float, then: str) -> State:
     def point(context: Context) -> jax.Array:
-        return jnp.append(context.view.command.point, height)
+        return jnp.append(context.view.command.spot[:2], height)
 
     exits = [_PUSHED, Go(then, lambda c: is_at(c.view.robot, point(c), tolerance)), after(30, then)]
-    return State(name, lambda c: toward(c.view.robot, point(c), grip), exits)
+    return State(
+        name, lambda c: toward(c.view.robot, point(c), grip, c.view.command.spot[2]), exits
+    )
 
 
 def _grip(name: str, grip: float, then: str) -> State:

@@ -8,7 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxrobot.envs.building import Tolerances
-from jaxrobot.envs.fetch.interface import DT, TRAVEL_POINTS, Action
+from jaxrobot.envs.fetch.interface import (
+    ACTION_SIZE,
+    DT,
+    MAX_TOOL_SPEED,
+    TRAVEL_POINTS,
+    Action,
+    limited,
+)
 from jaxrobot.envs.fetch.site import CUP_HALF, TABLE_HEIGHT
 from jaxrobot.geometry import norm
 from jaxrobot.policies.errand.belief import View, find_cup
@@ -22,7 +29,7 @@ STOPPED = Tolerances(0.04, 0.04, age=DT / 2, position_sigma=0.015, heading_sigma
 DOCKED = STOPPED._replace(position=0.06, heading=0.06, speed=0.04)
 # The arm's own reaction moves the base a little, and missing feedback only pauses it.
 WORKING = Tolerances(0.08, 0.08, 0.06, 0.15, DT / 2, np.inf, np.inf)
-REST = np.zeros(8, np.float32)
+REST = np.zeros(ACTION_SIZE, np.float32)
 _STAGE = 1000.0  # of progress, for each state
 
 
@@ -53,9 +60,11 @@ def motion(blank: Any, *states: State, data: Any = ()) -> Motion:
     return Motion(blank, lambda: machine.init(data), step)
 
 
-def toward(view: View, point: Any, grip: Any = 0.0) -> Report:
-    """Move the tool's goal in a straight line."""
-    action = Action(tool=(point - view.feedback.tool_goal) / DT, grip=grip)
+def toward(view: View, point: Any, grip: Any = 0.0, yaw: Any = 0.0) -> Report:
+    """Move the tool's goal in a straight line, and gently if a cup could swing in the fingers."""
+    speed = jnp.where(view.feedback.is_gripping, MAX_TOOL_SPEED / 2, MAX_TOOL_SPEED)
+    velocity = limited((point - view.feedback.tool_goal) / DT, speed)
+    action = Action(tool=velocity, wrist=(yaw - view.feedback.wrist) / DT, grip=grip)
     return going(action, norm(point - view.feedback.tool))
 
 

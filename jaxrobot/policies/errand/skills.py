@@ -3,6 +3,7 @@
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 
 from jaxrobot.envs.fetch import Ending, Site
 from jaxrobot.policies.errand import handling, motions
@@ -50,7 +51,7 @@ def _may_place(_params: Any, view: View, _attempt: Attempt) -> jax.Array:
 
 
 def _place(_params: Any, view: View, _attempt: Attempt) -> Grounding:
-    spot = to_base(view.belief.pose, view.intent.tables[BACK, :2])
+    spot = jnp.append(to_base(view.belief.pose, view.intent.tables[BACK, :2]), 0)
     return Grounding(handling.Reach(spot, view.dock(BACK)), _ARM_STEPS)
 
 
