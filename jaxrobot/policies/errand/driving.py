@@ -18,7 +18,7 @@ from jaxrobot.envs.fetch.interface import (
     shortest,
     turned,
 )
-from jaxrobot.envs.fetch.site import DOOR_HALF, axes
+from jaxrobot.envs.fetch.site import DOOR_HALF
 from jaxrobot.geometry import norm, normalise
 from jaxrobot.policies.errand.belief import View
 from jaxrobot.policies.errand.intent import BACK, OUT
@@ -53,14 +53,14 @@ class Stretch(NamedTuple):
 
 def _door_gaps(site: Site) -> np.ndarray:
     """For each door and edge, how near the lane comes to the closed door."""
-    lanes, gaps = site.building.positions[site.building.router.ends], []
-    for *centre, heading in site.doors:
-        start, end = ((lanes - centre) @ axes(heading).T).transpose(1, 0, 2)
-        points = np.linspace([0, -DOOR_HALF[1]], [0, DOOR_HALF[1]], 71)[:, None] - start
-        step = end - start
-        shares = ((points * step).sum(2) / np.maximum((step**2).sum(1), 1e-12)).clip(0, 1)
-        gaps.append(np.linalg.norm(points - shares[..., None] * step, axis=2).min(0))
-    return np.reshape(gaps, (-1, len(lanes))) - DOOR_HALF[0]
+    start, end = (site.building.positions @ [1, 1j])[site.building.router.ends.T]
+    step, gaps = end - start, []
+    for x, y, heading in site.doors:
+        across = 1j * np.exp(1j * heading) * np.linspace(-DOOR_HALF[1], DOOR_HALF[1], 71)
+        points = complex(x, y) + across[:, None] - start
+        shares = ((points * step.conj()).real / np.maximum(abs(step) ** 2, 1e-12)).clip(0, 1)
+        gaps.append(abs(points - shares * step).min(0))
+    return np.reshape(gaps, (-1, len(step))) - DOOR_HALF[0]
 
 
 def _refusal(route: Route) -> jax.Array:
