@@ -53,7 +53,7 @@ def watched(worlds: Worlds, task: Task, episodes: int) -> tuple[float, float, li
 
 def main(
     libero_python: str,
-    tasks: tuple[str, ...] = ("libero_goal:3", "libero_10:0", "libero_10:9"),
+    tasks: tuple[str, ...] = ("libero_goal:3", "libero_10:0"),
     episodes: int = 100,
 ) -> None:
     real = LiberoWorlds(libero_python)
