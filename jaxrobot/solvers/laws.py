@@ -97,7 +97,8 @@ class Coulomb(struct.PyTreeNode):
     """Signorini's condition, the friction cone and maximum dissipation. Row 0 is the normal.
 
     With `relaxation`, an energy ρ, only the normal row is relaxed, to λₙσₙ = ρ. Without it,
-    `compliance` lets a loaded normal row give way, to σₙ = −compliance·λₙ.
+    `compliance` lets a loaded normal row give way, to σₙ = preload − compliance·λₙ, and to no
+    more than zero. `preload` is the part of an overlap that σₙ leaves out, as a speed.
     """
 
     response: jax.Array
@@ -105,6 +106,7 @@ class Coulomb(struct.PyTreeNode):
     friction: jax.Array
     relaxation: jax.Array | None = None
     compliance: float = struct.field(pytree_node=False, default=0.0)
+    preload: jax.Array | None = None
 
     def anticipate(self, impulse: jax.Array, velocity: jax.Array) -> jax.Array:
         return impulse
@@ -120,7 +122,10 @@ class Coulomb(struct.PyTreeNode):
         width = None if self.relaxation is None else self.relaxation * mass
         normal, slope = _ramp(w[0], width)
         give = self.compliance * mass
-        normal, stiffness = normal / (1 + give), mass * _soft_gain(slope, soft + give, width)
+        if self.preload is not None:
+            sprung = (normal + slope * self.preload * mass) / (1 + give)
+            normal, give = jnp.minimum(normal, sprung), jnp.where(sprung <= normal, give, 0)
+        stiffness = mass * _soft_gain(slope, soft + give, width)
         size = jnp.sqrt(w[1:] @ w[1:] + _TINY)
         bound, direction = self.friction * normal, w[1:] * (1 / size)
         sticks = size < bound
@@ -251,13 +256,14 @@ def contact_law(
     friction: jax.Array,
     energy: jax.Array,
     compliance: float = 0.0,
+    preload: jax.Array | None = None,
 ) -> Coulomb:
     """The law whose solution gives this kind of gradient."""
     if gradient == "cone":
         return CentralCone(response, tolerance, friction, energy)
     if gradient == "signorini":
         return Coulomb(response, tolerance, friction, energy)
-    return Coulomb(response, tolerance, friction, None, compliance)
+    return Coulomb(response, tolerance, friction, None, compliance, preload if compliance else None)
 
 
 GRADIENTS = ("cone", "signorini", "exact")

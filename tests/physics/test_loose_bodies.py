@@ -56,3 +56,10 @@ def test_a_box_that_is_wedged_into_a_narrower_gap_does_not_run_away(packed):
     qpos[:7] = [-2, 0, 0.12, 0.99, 0.05, 0.1, 0.08]
     states = packed(qpos, 2.0 * (np.arange(19) < 6), np.zeros((200, 19)))
     assert np.abs(states.qvel[:, :3]).max() < 3 and np.abs(states.qvel[:, 3:6]).max() < 30
+
+
+def test_a_heavy_load_sinks_in_by_its_springs_and_no_further(packed):
+    forces = np.zeros((200, 19))
+    forces[:, 14] = -np.minimum(np.arange(200) * 200.0, 20_000)
+    states = packed(MODEL.qpos0, np.zeros(19), forces)
+    assert 0.05 - states.qpos[-1, 16] == pytest.approx(20_009.81 / 4e6, rel=0.01)

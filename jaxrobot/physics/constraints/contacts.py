@@ -110,6 +110,7 @@ class ContactSource(Source):
         # An overlap that no joint can undo is left alone. Pushing on it would lock the joints.
         recovery = jnp.where(responses[:, 0] > 1e-6 * response, RECOVERY_SPEED + drift, 0)
         closing = jnp.maximum(items.gap / scene.timestep, -recovery)
+        preload = closing - items.gap / scene.timestep
         closing += relaxation.offset * of_pair(self._weights) * response
         energy = relaxation.amount * of_pair(self._energies)
         tolerance = scene.tolerance(response, energy)
@@ -121,7 +122,9 @@ class ContactSource(Source):
         gradient = (
             "signorini" if (relaxation.gradient, rows) == ("cone", 1) else relaxation.gradient
         )
-        law = contact_law(gradient, response, tolerance, friction[:, 0], energy, self._compliance)
+        law = contact_law(
+            gradient, response, tolerance, friction[:, 0], energy, self._compliance, preload
+        )
         return Rows(law, jacobian, jnp.pad(closing[:, None], ((0, 0), (0, rows - 1))))
 
     def stiffness(

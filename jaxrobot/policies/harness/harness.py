@@ -144,7 +144,7 @@ class Harness:
     def act(self, params: Params, memory: Memory, obs: Any) -> tuple[Memory, jax.Array, Command]:
         """The evidence about the action is the command that gave it."""
         before, vitals = memory, self.robot.vitals(obs)
-        is_safe, is_decision = vitals.risk <= 1, memory.clock % DECISION_PERIOD == 0
+        is_safe, is_decision = jnp.less_equal(vitals.risk, 1), memory.clock % DECISION_PERIOD == 0
         memory = self._enter_epochs(memory, vitals.epochs)
         memory = memory._replace(verdict=memory.verdict | vitals.verdict)
         memory = choose(is_decision, self._monitor(params.rules, memory), memory)
