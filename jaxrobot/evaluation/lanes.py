@@ -11,6 +11,7 @@ from jaxrobot.envs import Env, EnvState
 from jaxrobot.errors import InputError
 from jaxrobot.evaluation import rollout
 from jaxrobot.evaluation.timing import kept_for
+from jaxrobot.physics import State
 from jaxrobot.policies import Policy
 from jaxrobot.policies.evidence import Log
 from jaxrobot.trees import choose
@@ -72,6 +73,19 @@ def _report(env: Any, policy: Policy, progress: Progress) -> Report:
     return Report(progress.running, effort, row, metrics, outcome, _ask(policy, "evidence", memory))
 
 
+def _skippable(env: Any, state: Any, is_running: jax.Array) -> Any:
+    """An idle lane's step is thrown away. A world may skip one that has ended, and the host NaN."""
+
+    def spoil(x: Any) -> Any:
+        return x.replace(qpos=jnp.where(is_running, x.qpos, jnp.nan)) if isinstance(x, State) else x
+
+    if getattr(getattr(env, "sim", None), "engine", None) == "mujoco":
+        state = jax.tree.map(spoil, state, is_leaf=lambda x: isinstance(x, State))
+    if not isinstance(state, EnvState):
+        return state
+    return state.replace(truncated=jnp.where(is_running, state.truncated, True))
+
+
 class _Programs:
     """`has_arms`: the parameters are stacked, and each lane takes its own."""
 
@@ -92,10 +106,7 @@ class _Programs:
         return Progress(arm, episode, action, zero, jnp.zeros(()), zero, troubles, wanted)
 
     def _step(self, params: Any, max_steps: jax.Array, old: Progress) -> Progress:
-        episode = old.episode
-        if isinstance(state := episode.state, EnvState):  # so that a world can skip an idle lane
-            stopped = jnp.where(old.running, state.truncated, True)
-            episode = episode._replace(state=state.replace(truncated=stopped))
+        episode = old.episode._replace(state=_skippable(self._env, old.episode.state, old.running))
         params = self._params(params, old.arm)
         episode, action = rollout.act_and_step(self._env, self._policy, params, episode)
         flags, finite = rollout.status(episode.state), ~rollout.has_diverged(episode.state)

@@ -93,11 +93,8 @@ class Assembly:
         has_ended, world = jnp.logical_or(state.terminated, state.truncated), state.world
 
         def advance() -> EnvState:
-            physics = world.physics
-            if self.sim.engine == "mujoco":  # a batch takes both branches, and the host skips NaN
-                physics = physics.replace(qpos=jnp.where(has_ended, jnp.nan, physics.qpos))
             goal = fuse(self._goal)(world, action)
-            physics, ctrl = interface.CONTROLLER.drive(self._arm, physics, world.ctrl, goal)
+            physics, ctrl = interface.CONTROLLER.drive(self._arm, world.physics, world.ctrl, goal)
             return fuse(self._judge)(World(physics, ctrl, world.assembled, world.steps + 1), limit)
 
         return jax.lax.cond(has_ended, lambda: state.replace(reward=jnp.zeros(())), advance)
