@@ -1,7 +1,9 @@
 """What the commands share: progress bars, and the files and lines of an evaluation."""
 
 import contextlib
+import io
 import pathlib
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -73,6 +75,12 @@ def finish(
     summary = {name: value for name, value in written.items() if name not in (details or {})}
     folder.write_report(title, [*sections, Table("Summary", "", list(summary.items()))])
     print(f"Report: {folder.path / 'report.html'}")
+
+
+def print_any_name() -> None:
+    """The terminal's encoding may lack a name's letters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def describe(result: Evaluation) -> str:
