@@ -112,7 +112,8 @@ class Table:
         slides = np.zeros((MAX_PARTS, 3))
         for number, part in enumerate(self.layout.parts):
             slides[number] = part.joint.axis * part.joint.slides if part.joint else 0
-        return fuse(self._arrange)(*sample_start(start, slides, key), steps)
+        positions, yaws, joints = sample_start(start, slides, key)
+        return fuse(self._arrange)(positions, yaws, joints, steps)
 
     def _arrange(self, positions: Any, yaws: Any, joints: Any, steps: Any) -> World:
         parts = self.layout.parts
