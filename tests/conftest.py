@@ -21,7 +21,8 @@ jax.config.update("jax_num_cpu_devices", 2)
 def quick_compiles(request):
     """In these packages XLA compiles much and runs little."""
     is_quick = request.path.parent.name in ("geometry", "harness", "physics", "policies", "solvers")
-    jax.config.update("jax_disable_most_optimizations", is_quick)
+    is_reference = request.path.name == "test_legged.py"  # its tolerances are for MJX as it is run
+    jax.config.update("jax_disable_most_optimizations", is_quick and not is_reference)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import logging
+import os
 import pathlib
 import sys
 import warnings
@@ -62,9 +63,10 @@ def _study(studies: dict[str, Any], arguments: Sequence[str], file: pathlib.Path
 def _evaluator(arguments: Sequence[str], file: pathlib.Path | None) -> Any:
     """Some targets have settings of their own, so `eval` looks for them before it parses."""
     saved = [str(read_toml(file).get("target", ""))] if file else []
-    if errands.TASK in [*arguments, *saved]:
+    words = [word for word in (*arguments, *saved) if not os.path.isfile(f"{word}/config.toml")]
+    if errands.TASK in words:
         return fetch
-    return tabletop if any(map(suites.is_tabletop, [*arguments, *saved])) else evaluate
+    return tabletop if any(map(suites.is_tabletop, words)) else evaluate
 
 
 def _stopped_run(out: pathlib.Path | None, resumed: str) -> pathlib.Path:
@@ -130,9 +132,8 @@ def _prepare_process() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_directory() / "xla"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    warnings.filterwarnings(
-        "ignore", r"os\.fork\(\) was called"
-    )  # ffmpeg replaces the child at once
+    # JAX warns when a video's encoder starts, though ffmpeg replaces the child at once.
+    warnings.filterwarnings("ignore", r"os\.fork\(\) was called")
     gc.set_threshold(200_000, 50, 100)  # tracing makes millions of objects and little garbage
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from jaxrobot.envs import Env
 from jaxrobot.errors import InputError, check_positive
 from jaxrobot.evaluation.journal import Journal
-from jaxrobot.evaluation.lanes import COLUMNS, TROUBLES, Lanes
+from jaxrobot.evaluation.lanes import ARM, COLUMNS, TROUBLES, Lanes
 from jaxrobot.evaluation.statistics import wilson_interval
 from jaxrobot.evaluation.stream import Columns, Finished, join, stream, take
 from jaxrobot.evaluation.timing import Stopwatch
@@ -153,7 +153,7 @@ def _evaluate(
     earlier = list(journal.tables()) if journal else []
     is_left = np.ones((episodes, count), bool)
     for table in earlier:
-        is_left[table["episode"], table["arm"]] = False
+        is_left[table["episode"], table[ARM]] = False
     parts, done = [], int((~is_left).sum())
     with Stopwatch() as running:
         try:
@@ -187,6 +187,6 @@ def _evaluate(
 
 def _of_arm(table: Columns, arm: int, first: tuple[str, ...]) -> Columns:
     """Its rows in the order of the episodes, with some columns first."""
-    own = np.flatnonzero(table["arm"] == arm)
+    own = np.flatnonzero(table[ARM] == arm)
     rows = take(table, own[np.argsort(table["episode"][own], kind="stable")])
-    return {name: rows[name] for name in dict.fromkeys((*first, *rows)) if name != "arm"}
+    return {name: rows[name] for name in dict.fromkeys((*first, *rows)) if name != ARM}

@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Iterator
 
+from jaxrobot.evaluation.lanes import ARM
 from jaxrobot.evaluation.stream import Columns, Finished, join
 from jaxrobot.runs import RunFolder, read_table
 from jaxrobot.runs.folder import JOURNAL
@@ -46,7 +47,7 @@ class Journal:
     def gather(self, name: str) -> None:
         """Write a table of evidence as one file of the run, part by part."""
         parts = (
-            {"episode": part.pop("episode")} | {k: v for k, v in part.items() if k != "arm"}
+            {"episode": part.pop("episode")} | {k: v for k, v in part.items() if k != ARM}
             for part in self.tables(name)
         )
         self._run.write_tables(name, parts)

@@ -19,6 +19,7 @@ from jaxrobot.trees import choose
 ENDINGS = np.array(["diverged", "terminated", "truncated", "step_limit"])
 TROUBLES = ("unconverged_steps", "overflowed_steps")
 COLUMNS = ("episode", "seed", "success", "steps", "ending", "return", *TROUBLES)
+ARM = "#arm"  # the column that says which of several parameters ran, named as no metric is
 
 
 def width() -> int:
@@ -48,8 +49,12 @@ class Report(NamedTuple):
     logs: dict[str, Log]
 
 
+def _offers(subject: Any, method: str) -> bool:
+    return callable(getattr(subject, method, None))
+
+
 def _ask(subject: Any, method: str, argument: Any) -> dict[str, Any]:
-    return dict(getattr(subject, method)(argument)) if hasattr(subject, method) else {}
+    return dict(getattr(subject, method)(argument)) if _offers(subject, method) else {}
 
 
 def _report(env: Any, policy: Policy, progress: Progress) -> Report:
@@ -57,7 +62,7 @@ def _report(env: Any, policy: Policy, progress: Progress) -> Report:
     metrics = getattr(state, "metrics", {})
     outcome = _ask(env, "outcome", state) | _ask(policy, "outcome", memory)
     for name, value in (*metrics.items(), *outcome.items()):
-        is_taken = name in (*COLUMNS, "arm") or (name in metrics and name in outcome)
+        is_taken = name in COLUMNS or (name in metrics and name in outcome)
         if is_taken or any(map(jnp.ndim, jax.tree.leaves(value))):
             raise InputError(
                 f"The metric {name!r} must be a scalar, given once, and not one of {COLUMNS}."
@@ -69,7 +74,7 @@ def _report(env: Any, policy: Policy, progress: Progress) -> Report:
         "return": progress.total_reward,
         **dict(zip(TROUBLES, progress.troubles, strict=True)),
     }
-    effort = env.effort(state) if hasattr(env, "effort") else progress.steps
+    effort = env.effort(state) if _offers(env, "effort") else progress.steps
     return Report(progress.running, effort, row, metrics, outcome, _ask(policy, "evidence", memory))
 
 
@@ -151,7 +156,7 @@ class Lanes:
         has_arms: bool = False,
     ) -> None:
         self._programs = kept_for(_Programs, env, policy, has_arms)
-        self.has_effort = hasattr(env, "effort")
+        self.has_effort = _offers(env, "effort")
         self._params, self._key = jax.device_put(params), rollout.seed_key(seed)
         self._max_steps, nothing = np.int32(max_steps), np.zeros(0, np.int32)
         self.progress = self._fresh(nothing, nothing)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxrobot.errors import InputError
-from jaxrobot.evaluation.lanes import ENDINGS, Lanes, width
+from jaxrobot.evaluation.lanes import ARM, ENDINGS, Lanes, width
 from jaxrobot.policies.evidence import BURST, Log, as_columns
 
 Columns = dict[str, np.ndarray]
@@ -15,7 +15,7 @@ _SORTED_RUN, _LONGEST_RUN = 6, 256  # steps, between looks at the lanes
 
 
 class Finished(NamedTuple):
-    """Some whole episodes. Each table has the columns `episode` and `arm`."""
+    """Some whole episodes. Each table has the columns `episode` and `ARM`."""
 
     table: Columns
     evidence: dict[str, Columns]
@@ -54,7 +54,7 @@ def stream(lanes: Lanes, jobs: np.ndarray, arms: int = 1) -> Iterator[Finished]:
     steps = _SORTED_RUN if lanes.has_effort else BURST if seen else _LONGEST_RUN
 
     def named(jobs: np.ndarray, values: dict[str, Any]) -> Columns:
-        return {"episode": jobs // arms, "arm": jobs % arms, **as_columns(values)}
+        return {"episode": jobs // arms, ARM: jobs % arms, **as_columns(values)}
 
     while True:
         running = np.flatnonzero(lanes.report.running)

@@ -78,13 +78,11 @@ class Sleep:
             return scene, rest
         data, speed = scene.data, _STILL * scene.precision * scene.speed
         now, arms = Rest(data.qpos[self._qpos], scene.impulse[self._qvel]), np.repeat([1, LEVER], 3)
-        weight = self._masses[:, None] * GRAVITY * scene.timestep
+        least = _STILL * scene.precision * self._masses[:, None] * GRAVITY * scene.timestep
         sleeps = (
             (jnp.abs(data.qvel[self._qvel]) + jnp.abs(change[self._qvel]) < speed / arms).all(1)
             & (jnp.abs(now.pose - rest.pose) < speed * scene.timestep / LEVER).all(1)
-            & (jnp.abs(now.impulse - rest.impulse) < _STILL * scene.precision * weight * arms).all(
-                1
-            )
+            & (jnp.abs(now.impulse - rest.impulse) < least * arms).all(1)
             & ~self._is_disturbed(bodies, scene)
         )
         is_held = jnp.zeros(len(data.qvel), bool).at[self._qvel].set(sleeps[:, None])

@@ -128,7 +128,7 @@ def test_eval_of_a_users_policy(tmp_path):
         ("fly", "Unknown command 'fly'. Choose from: train, eval, ablate"),
         ("ablate speed", "Choose from: gradients"),
         ("ablate gradients --horizons 0", "horizons is 0"),
-        ("train gallop", "Unknown task 'gallop'. Choose from: gait-free"),
+        ("train gallop", "Unknown task 'gallop'. Choose from: fetch, gait-free"),
         ("train trot --gradient soft", "cone, signorini, exact"),
         ("ablate training --gradients soft", "Unknown gradient 'soft'"),
         ("train trot --envs 0", "envs is 0"),

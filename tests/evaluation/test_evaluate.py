@@ -173,3 +173,16 @@ def test_the_paired_test_against_scipy_and_its_interval_by_simulation():
         covered.append(paired.interval[0] < 0.1 < paired.interval[1])
     assert 0.92 < np.mean(covered) < 0.99
     assert compare([True], [True]).p_value == 1
+
+
+def test_a_worlds_own_names_do_not_clash_with_the_evaluators():
+    class Weighted(Reach):
+        effort = outcome = 0.1
+
+        def reset(self, key):
+            return super().reset(key).replace(metrics={"arm": 0.0})
+
+        def step(self, state, action):
+            return super().step(state, action).replace(metrics={"arm": 2.0})
+
+    assert jr.evaluate(Weighted(), Proportional(), 0.5, 3).metrics == {"arm": 2}
