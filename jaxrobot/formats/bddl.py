@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, NoReturn
 
 from jaxrobot.errors import InputError
+from jaxrobot.formats.text import read_text
 
 MAX_BYTES = 200_000
 MAX_DEPTH = 16
@@ -187,11 +188,4 @@ def parse_bddl(text: str, source: str = "<text>") -> Problem:
 
 def read_bddl(path: str | pathlib.Path) -> Problem:
     path = pathlib.Path(path)
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
-        return parse_bddl(path.read_text("utf-8-sig"), str(path))
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return parse_bddl(read_text(path, MAX_BYTES), str(path))

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from jaxrobot.errors import InputError
+from jaxrobot.formats.text import read_text
 
 MAX_JSON_BYTES = 64_000_000
 MAX_YAML_BYTES = 8_000_000
@@ -111,21 +112,8 @@ class _Members(dict[str, tuple[str, Any]]):
         return "a mapping"
 
 
-def _read_text(file: pathlib.Path, limit: int) -> str:
-    try:
-        with file.open("rb") as stream:
-            content = stream.read(limit + 1)
-        if len(content) > limit:
-            raise InputError(f"{file} is larger than the limit of {limit:,} bytes.")
-        return content.decode("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{file} is not UTF-8 text. Save it as UTF-8.") from None
-
-
 def read_json(file: pathlib.Path) -> Field:
-    text = _read_text(file, MAX_JSON_BYTES)
+    text = read_text(file, MAX_JSON_BYTES)
     try:
         return Field(json.loads(text, object_pairs_hook=_Members), file)
     except ValueError as error:
@@ -144,7 +132,7 @@ def read_yaml(file: pathlib.Path) -> Field:
         def construct_scalar(self, node: Any) -> Any:
             return "" if not node.style and node.value in ("~", "null") else node.value
 
-    text, depth, aliases = _read_text(file, MAX_YAML_BYTES), 0, 0
+    text, depth, aliases = read_text(file, MAX_YAML_BYTES), 0, 0
     try:
         # The loader recurses in C, so the limits are checked before it runs.
         for event in yaml.parse(text, Loader):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import tomli_w
 
 from jaxrobot.errors import InputError
+from jaxrobot.formats.text import read_text
 
 Config = TypeVar("Config")
 
@@ -33,20 +34,9 @@ def to_toml(config: Any) -> str:
     )
 
 
-def read_text(path: pathlib.Path) -> str:
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes.")
-        return path.read_text("utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
 def read_toml(path: pathlib.Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path))
+        return tomllib.loads(read_text(path, MAX_BYTES))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{path} is not valid TOML: {error}.") from None
 

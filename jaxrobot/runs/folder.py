@@ -20,8 +20,9 @@ import jax
 import numpy as np
 
 from jaxrobot.errors import InputError
+from jaxrobot.formats.text import read_text
 from jaxrobot.runs import report
-from jaxrobot.runs.config import read_text, read_toml, to_toml
+from jaxrobot.runs.config import MAX_BYTES, read_toml, to_toml
 
 FORMAT_VERSION = 2
 JOURNAL = "unfinished"  # the folder in which an evaluation keeps its episodes until it ends
@@ -199,7 +200,7 @@ def read_summary(path: pathlib.Path) -> dict[str, Any]:
     """The summary of a finished run, in a format that this version knows."""
     file = path / "summary.json"
     try:
-        summary = json.loads(read_text(file))
+        summary = json.loads(read_text(file, MAX_BYTES))
         version = int(summary["format_version"])
     except InputError:
         raise
