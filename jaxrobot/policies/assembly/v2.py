@@ -31,6 +31,7 @@ from jaxrobot.policies.assembly.script import (
 )
 from jaxrobot.policies.assembly.stock import Data, follow, holding, is_near, move, previous
 from jaxrobot.policies.machine import Cap, Context, Go, Machine, State, after
+from jaxrobot.trees import choose
 
 _DEGREE = np.pi / 180
 _STALL_STEPS = 6
@@ -323,7 +324,9 @@ def _screwing() -> list[State]:
     def has_opened(c: Context) -> jax.Array:
         return (c.view.width >= 64 * MM) | (c.steps >= 10)
 
-    retreat = Go("rise", tips_over, "tips the leg", cap=Cap("retreats", 3))
+    retreat = Go(
+        "rise", _if("rise_before_turning", tips_over), "tips the leg", cap=Cap("retreats", 3)
+    )
     presses = _if("press_only_cycles", lambda c: has_closed(c) & (c.data.extra.tilt > 15 * _DEGREE))
     return [
         move("rise", _risen, OPEN, (15, 0.3), "screw_above"),
@@ -341,7 +344,7 @@ def _screwing() -> list[State]:
             "pre_grasp",
             holding(OPEN),
             [
-                retreat._replace(when=_if("rise_before_turning", tips_over)),
+                retreat,
                 Go("screw_grasp", lambda c: is_near(c, 10, 0.25)),
                 after(30, "screw_grasp"),
             ],
@@ -424,11 +427,7 @@ def _recovering() -> list[State]:
                 after(20, "regrasp_above", "stands"),
             ],
             _noting(is_top_down=lambda c: False),
-            lambda c: c.data._replace(
-                target=jax.tree.map(
-                    lambda a, b: jnp.where(c.steps == 4, a, b), _risen(c), c.data.target
-                )
-            ),
+            stock.aiming(lambda c: choose(c.steps == 4, _risen(c), c.data.target)),
             resets=["grasps", "uprights", "back-offs", "retreats", "presses"],
         ),
         follow(
